@@ -1,0 +1,34 @@
+"""Genetic fine-mapping from summary statistics and LD.
+
+Public names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "GenotypeLD": "ld",
+    "MatrixLD": "ld",
+    "Locus": "locus",
+    "CountPrior": "priors.count",
+    "ConfigurationPrior": "priors.configuration",
+    "posterior_from_bayes_factors": "priors.posterior",
+    "PiMOM": "priors.effect",
+    "Normal": "priors.effect",
+    "read_sumstats": "io.sumstats",
+    "read_locus": "prepare.read",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'finelocus' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"finelocus.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

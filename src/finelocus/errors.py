@@ -1,0 +1,19 @@
+"""The exceptions that finelocus raises on purpose."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the input, the cause and the remedy."""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say which extra provides it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the library {module.partition('.')[0]}. "
+            f'Install it from the finelocus folder with: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""From a Locus to a Fit."""

@@ -1,0 +1,270 @@
+"""A locus: association statistics and their LD, checked once and then read-only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from finelocus.errors import InputError
+from finelocus.kernels.rows import Floats
+from finelocus.ld import LD, GenotypeLD, MatrixLD, as_genotypes, covariate_basis, genotype_blocks, mean_imputed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MAX_VARIANTS = 1_000_000
+GENOME_WIDE_Z = 5.4513  # two-sided p = 5e-8
+DROPPED = "dropped: "  # begins the status of every variant that is left out of the model
+
+
+class Locus:
+    """The summary statistics of one region, with their LD.
+
+    Parameters
+    ----------
+    z, beta, se
+        ``z``, or ``beta`` and ``se``. With all three, ``z`` is fitted and the others give the scale of effects.
+    ld
+        A square matrix of signed correlations, or a :class:`GenotypeLD`, counting the same alleles as ``z``.
+    n
+        The sample size: one number, or one per variant.
+    in_sample
+        The LD comes from the very people who gave the statistics.
+    reference_size
+        The LD comes from so many other people. With neither this nor ``in_sample``, its quality is estimated.
+    statistic
+        ``"t"`` for beta / se from a regression, or ``"score"``.
+    variants
+        A table with a row per variant, carried into the results. Its known columns are ``variant_id``,
+        ``chromosome``, ``position``, ``effect_allele``, ``other_allele``, ``frequency`` (of the effect allele),
+        ``panel_frequency``, ``weight`` and ``status``. A status that begins ``"dropped: "`` leaves the variant out.
+    ld_index, ld_sign
+        Where ``ld`` lists other variants or another order: each variant's row there, or -1 if it has none; and -1
+        where ``ld`` counts the other allele.
+    condition_on
+        Indices of variants known to be causal. Their effects are removed, and the rest are fine-mapped.
+    warnings, provenance
+        What a reader found doubtful, and its JSON-ready record of the inputs. Both pass to the ``Fit``.
+    """
+
+    def __init__(
+        self,
+        z: ArrayLike | None = None,
+        *,
+        beta: ArrayLike | None = None,
+        se: ArrayLike | None = None,
+        ld: ArrayLike | LD | None = None,
+        n: ArrayLike | None = None,
+        in_sample: bool = False,
+        reference_size: float | None = None,
+        statistic: Literal["t", "score"] = "t",
+        variants: pl.DataFrame | None = None,
+        ld_index: ArrayLike | None = None,
+        ld_sign: ArrayLike | None = None,
+        condition_on: Sequence[int] = (),
+        warnings: Sequence[str] = (),
+        provenance: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.z, self.beta, self.se = _statistics(z, beta, se)
+        size = len(self.z)
+        if n is None:
+            raise InputError("The sample size is missing. Give n: one number, or one per variant.")
+        if ld is None:
+            raise InputError("The LD is missing. Give ld: a matrix of correlations, or GenotypeLD(genotypes).")
+        if statistic not in ("t", "score"):
+            raise InputError(f"statistic is {statistic!r}. Use 't' (beta / se from a regression) or 'score'.")
+        if in_sample and reference_size is not None:
+            raise InputError("LD cannot be both in-sample and from a reference panel. Give only one of the two.")
+        if reference_size is not None and not reference_size >= 3:
+            raise InputError(f"reference_size is {reference_size}. Give the number of people in the panel, 3 or more.")
+        if variants is not None and len(variants) != size:
+            raise InputError(f"variants has {len(variants)} rows for {size} statistics. Give one row per variant.")
+        self.n = _vector(np.full(size, n) if np.ndim(n) == 0 else n, "n", size)
+        if not np.any(self.n > 2) or np.isinf(self.n).any():
+            raise InputError("n: the sample size must be a finite number above 2. Give the number of people studied.")
+        self.in_sample, self.reference_size, self.statistic = bool(in_sample), reference_size, statistic
+        self.variants, self.warnings, self.provenance = variants, list(warnings), dict(provenance or {})
+        source = ld if isinstance(ld, LD) else MatrixLD(ld)
+        self.ld_name, self.panel_size = source.name, source.n_people
+
+        self.status = np.full(size, "ok", object)  #: what happened to each variant
+        self.used = np.ones(size, bool)  #: the variants that enter the model
+        if variants is not None and "status" in variants.columns:
+            self.status[:] = variants["status"].fill_null("ok").to_numpy()
+            self.used &= ~variants["status"].str.starts_with(DROPPED).fill_null(False).to_numpy()
+        index = _ld_index(ld_index, source, size)
+        self._drop(~np.isfinite(self.z), "missing or infinite statistic")
+        self._drop(~(self.n > 2), "missing sample size")
+        self._drop(index < 0, "not in the LD source")
+        offered = np.flatnonzero(self._require_variants())
+        selection = source.select(index[offered])
+        for reason, unusable in selection.unusable.items():
+            self._drop(offered[unusable], reason)
+        usable = np.flatnonzero(self._require_variants()[offered])
+        sign = 1.0 if ld_sign is None else _vector(ld_sign, "ld_sign", size)[self.used]
+        self.ld = selection.rows.take(usable, sign)  #: LD among the used variants, counting their effect alleles
+        self.warnings += selection.repairs + self._losses()
+        self.condition_on = self._known_causal(condition_on)
+        if statistic == "score" and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
+            raise InputError("A score statistic cannot exceed √n. Check n, or use statistic='t' for beta / se.")
+        for array in (self.z, self.n, self.status, self.used):
+            array.flags.writeable = False
+
+    @classmethod
+    def from_individuals(
+        cls, people_by_variants: ArrayLike, phenotype: ArrayLike, covariates: ArrayLike | None = None, **options: Any
+    ) -> Locus:
+        """Regress the phenotype on each variant, with an intercept and the covariates, and take in-sample LD.
+
+        People with a missing phenotype or covariate are left out, with a warning. ``n`` is the number of people less
+        the number of covariates. ``options`` go to :class:`Locus`.
+        """
+        genotypes = as_genotypes(people_by_variants, "people_by_variants")
+        trait = _vector(phenotype, "phenotype")
+        if len(trait) != len(genotypes):
+            raise InputError(
+                f"phenotype has {len(trait)} values, but the genotypes have {len(genotypes)} rows. "
+                "Give people in rows and variants in columns."
+            )
+        complete, warnings = np.isfinite(trait), list(options.pop("warnings", ()))
+        if covariates is not None and (known := np.asarray(covariates)).dtype.kind == "f" and len(known) == len(trait):
+            complete &= np.isfinite(known.reshape(len(trait), -1)).all(axis=1)
+        if not complete.all():
+            warnings.append(f"{(~complete).sum()} people with a missing phenotype or covariate were left out.")
+            genotypes, trait = genotypes[complete], trait[complete]
+            if covariates is not None and len(known) == len(complete):
+                covariates = known[complete]
+        ld = GenotypeLD(genotypes, covariates)
+        basis = covariate_basis(covariates, len(trait))
+        beta, se = regress(genotypes, trait, basis)
+        return cls(beta=beta, se=se, ld=ld, n=len(trait) - basis.shape[1], in_sample=True, warnings=warnings, **options)
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __repr__(self) -> str:
+        return f"Locus({len(self)} variants, {self.used.sum()} usable, n={np.nanmax(self.n):,.0f})"
+
+    def column(self, name: str) -> Floats | None:
+        """A numeric column of ``variants``, with NaN for missing values, or None if there is no such column."""
+        if self.variants is None or name not in self.variants.columns:
+            return None
+        return self.variants[name].cast(float).to_numpy()
+
+    def label(self, variant: int) -> str:
+        """What messages call a variant."""
+        return variant_label(self.variants, variant)
+
+    def _drop(self, which: NDArray[Any], reason: str) -> None:
+        newly = np.zeros(len(self), bool)
+        newly[which] = self.used[which]
+        self.status[newly] = DROPPED + reason
+        self.used[newly] = False
+
+    def _tally(self) -> str:
+        reasons, counts = np.unique(self.status[~self.used], return_counts=True)
+        return "; ".join(f"{c:,} {r.removeprefix(DROPPED)}" for r, c in zip(reasons, counts, strict=True))
+
+    def _require_variants(self) -> NDArray[np.bool_]:
+        if not self.used.any():
+            raise InputError(f"No variant can be used with {self.ld_name} ({self._tally()}). Check both inputs.")
+        return self.used
+
+    def _losses(self) -> list[str]:
+        if self.used.all():
+            return []
+        warnings = [f"{(~self.used).sum():,} of {len(self):,} variants were dropped: {self._tally()}."]
+        strength = np.where(np.isfinite(self.z), np.abs(self.z), 0)
+        lost = int(np.argmax(strength * ~self.used))
+        if not self.used[lost] and strength[lost] >= min(GENOME_WIDE_Z, max(strength[self.used].max(), 3)):
+            role = "the lead variant" if strength[lost] > strength[self.used].max() else "strongly associated"
+            warnings.append(
+                f"{self.label(lost)} (z = {self.z[lost]:.1f}) is {role}, but was {self.status[lost]}. If it is causal, "
+                "the sets miss it, and its proxies may stand in for it as several signals."
+            )
+        return warnings
+
+    def _known_causal(self, variants: Sequence[int]) -> NDArray[np.int64]:
+        known = np.unique(np.array(variants, np.int64))
+        for variant in known:
+            if not 0 <= variant < len(self):
+                raise InputError(f"condition_on holds {variant}. Give indices from 0 to {len(self) - 1}.")
+            if not self.used[variant]:
+                raise InputError(f"Cannot condition on {self.label(variant)}: {self.status[variant]}. Use a proxy.")
+        return known
+
+
+def variant_label(variants: pl.DataFrame | None, variant: int) -> str:
+    """A variant's id, or its 0-based index where it has none."""
+    name = variants["variant_id"][int(variant)] if variants is not None and "variant_id" in variants.columns else None
+    return f"variant {variant}" if name is None else str(name)
+
+
+def regress(people_by_variants: NDArray[Any], phenotype: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """Least-squares slope and standard error of each variant, given an intercept and orthonormal covariates."""
+    residual = phenotype - phenotype.mean()
+    residual = residual - basis @ (basis.T @ residual)
+    freedom, total = len(phenotype) - basis.shape[1] - 2, residual @ residual
+    if freedom < 1 or total <= 1e-20 * (phenotype @ phenotype):
+        raise InputError("phenotype: no variance is left after the mean and the covariates. Check both.")
+    products, squares = [], []
+    for block in genotype_blocks(people_by_variants):
+        centred = mean_imputed(block.T)
+        centred -= centred.mean(axis=1, keepdims=True)
+        products.append(centred @ residual)
+        squares.append(np.einsum("ij,ij->i", centred, centred) - ((centred @ basis) ** 2).sum(axis=1))
+    product, square = np.concatenate(products), np.concatenate(squares)
+    square = np.where(square > 1e-9, square, np.inf)  # a constant variant gets z = 0, and the LD source drops it
+    beta = product / square
+    return beta, np.sqrt(np.maximum(total - beta * product, 0) / freedom / np.where(np.isinf(square), 1, square))
+
+
+def _vector(values: ArrayLike, name: str, size: int | None = None) -> Floats:
+    try:
+        vector = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: not all values are numbers ({error}). Use NaN for a missing value.") from None
+    if vector.ndim != 1:
+        raise InputError(f"{name} has shape {vector.shape}. Give a one-dimensional array.")
+    if size is not None and len(vector) != size:
+        raise InputError(f"{name} has {len(vector)} values for {size} variants. Give one per variant.")
+    return vector
+
+
+def _statistics(
+    z: ArrayLike | None, beta: ArrayLike | None, se: ArrayLike | None
+) -> tuple[Floats, Floats | None, Floats | None]:
+    scores = None if z is None else _vector(z, "z")
+    effects = errors = None
+    if (beta is None) != (se is None):
+        raise InputError("beta and se go together. Give both, or give z alone.")
+    if beta is not None and se is not None:
+        effects = _vector(beta, "beta", None if scores is None else len(scores))
+        errors = _vector(se, "se", len(effects))
+        errors[~(errors > 0) | np.isinf(errors)] = np.nan
+        scores = effects / errors if scores is None else scores
+    if scores is None:
+        raise InputError("The statistics are missing. Give z, or beta and se.")
+    if len(scores) == 0:
+        raise InputError("The locus is empty. Give at least one variant.")
+    if len(scores) > MAX_VARIANTS:
+        raise InputError(f"The locus has {len(scores):,} variants; the limit is {MAX_VARIANTS:,}. Narrow the region.")
+    return scores, effects, errors
+
+
+def _ld_index(ld_index: ArrayLike | None, source: LD, size: int) -> NDArray[np.int64]:
+    if ld_index is None:
+        if source.n_variants != size:
+            raise InputError(
+                f"{source.name} has {source.n_variants} variants, but there are {size} statistics. "
+                "Give both for the same variants, in the same order."
+            )
+        return np.arange(size)
+    index = _vector(ld_index, "ld_index", size).astype(np.int64)
+    present = index[index >= 0]
+    if len(np.unique(present)) != len(present) or present.max(initial=0) >= source.n_variants:
+        raise InputError(f"ld_index must give each variant its own row of {source.name}, or -1.")
+    return index
