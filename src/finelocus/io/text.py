@@ -1,0 +1,306 @@
+"""Delimited text tables, plain or gzipped, read as strings in blocks of bounded size."""
+
+import csv
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from isal import igzip, isal_zlib
+from numpy.typing import NDArray
+
+from finelocus.errors import InputError
+
+MISSING = ("", ".", "NA", "na", "N/A", "n/a", "#NA", "#N/A", "NaN", "nan", "-nan", "NAN", "NULL", "null", "None")
+BLOCK_BYTES = 1 << 23
+MAX_LINE_BYTES = 1 << 26
+_SAMPLE_LINES = 60
+_BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_NEWLINE, _TAB, _SPACE, _QUOTE = b'\n\t "'
+
+
+def read_table(path: str | Path, header: bool | None = None) -> pl.DataFrame:
+    """Read a whole table as strings. Only an empty field is null; `MISSING` lists the usual other marks.
+
+    With `header=None` a first row without numbers is the header. Without one, columns are column_1, column_2, ….
+    """
+    table = open_table(path, header)
+    empty = pl.DataFrame(schema=dict.fromkeys(table.names, pl.String))
+    return pl.concat([empty, *(block.read(table.names) for block in table.blocks())])
+
+
+def read_blocks(path: str | Path, size: int | None = None) -> Iterator[bytes]:
+    """Yield a plain, gzip or bgzip file as runs of whole lines, each ending in one newline."""
+    try:
+        with igzip.open(path) if _is_gzip(path) else open(path, "rb") as stream:
+            rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
+            while fresh := stream.read(size or BLOCK_BYTES):
+                if b"\0" in fresh:
+                    raise InputError(f"{path} is not UTF-8 text. Save it as tab-separated text, plain or gzipped.")
+                end = (fresh.rfind(b"\n") + 1) or (fresh.rfind(b"\r", 0, -1) + 1)
+                if end:
+                    yield _unix_lines(b"".join((rest, memoryview(fresh)[:end])))
+                rest = fresh[end:] if end else rest + fresh
+                if len(rest) > MAX_LINE_BYTES:
+                    raise InputError(f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB. Is it the right file?")
+            if rest:
+                yield _unix_lines(rest + b"\n")
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _is_gzip(path: str | Path) -> bool:
+    """Look at the first bytes. A bgzip file cut between blocks is valid gzip, so check its end marker too."""
+    with open(path, "rb") as file:
+        if not file.seekable():
+            raise InputError(f"{path} is a pipe, which can be read only once. Save it to a file first.")
+        start = file.read(16)
+        if start[:4] == _BGZIP_END[:4] and start[12:14] == b"BC":
+            file.seek(max(0, os.fstat(file.fileno()).st_size - len(_BGZIP_END)))
+            if file.read() != _BGZIP_END:
+                raise EOFError("bgzip's end-of-file marker is missing")
+    return start[:2] == _BGZIP_END[:2]
+
+
+def _unix_lines(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """The layout of a table, from `open_table`."""
+
+    path: str | Path
+    names: tuple[str, ...]
+    has_header: bool
+    separator: str  # a space also stands for runs of spaces and tabs
+    decimal_comma: bool
+    preamble: tuple[str, ...]  # every line above the first row, the header included
+
+    def blocks(self) -> Iterator["Block"]:
+        """Yield all rows, checked for their number of fields."""
+        first_line, skip = len(self.preamble) + 1, len(self.preamble)
+        for text in read_blocks(self.path):
+            if skip:
+                *skipped, text = text.split(b"\n", skip)
+                skip -= len(skipped)
+            if text:
+                block = Block.of(self, text, first_line)
+                first_line += len(block.lines)
+                yield block.checked()
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive rows of a table, not yet parsed, so that a filter can look at a few columns first."""
+
+    table: TextTable
+    text: bytes
+    starts: NDArray[np.intp]  # offset of each row in text
+    lines: NDArray[np.intp]  # line of each row in the file, from 1
+
+    @classmethod
+    def of(cls, table: TextTable, text: bytes, first_line: int = 1) -> "Block":
+        starts = _line_starts(text)
+        return cls(table, text, starts, np.arange(first_line, first_line + len(starts)))
+
+    def read(self, names: Iterable[str]) -> pl.DataFrame:
+        """Parse these columns, as strings."""
+        names = list(names)
+        if not self.text:
+            return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+        rows = pl.scan_csv(
+            self.table.separator.join(["x"] * len(self.table.names)).encode() + b"\n" + self.text,
+            skip_lines=1,  # the line above, which stops polars from taking a row's first bytes for a zlib stream
+            has_header=False,
+            separator=self.table.separator,
+            quote_char='"' if self._is_quoted() else None,
+            schema=dict.fromkeys(self.table.names, pl.String),
+            encoding="utf8" if self.text.isascii() else "utf8-lossy",
+        ).select(pl.selectors.by_name(names))
+        if b'"' in self.text or (self.table.separator != " " and b" " in self.text):
+            rows = rows.select(pl.all().str.strip_chars().replace("", None))
+        if self.table.decimal_comma:
+            rows = rows.select(pl.all().str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
+        try:
+            return rows.collect()
+        except pl.exceptions.PolarsError as error:
+            raise InputError(
+                f"{self.table.path}: a quotation mark is out of place between lines {self.lines[0]} and "
+                f"{self.lines[-1]}. Remove it, or quote the whole field."
+            ) from error
+
+    def take(self, keep: NDArray[np.bool_]) -> "Block":
+        """Return the rows where `keep` is true."""
+        if keep.all():
+            return self
+        text = self._bytes()[self._per_byte(keep)].tobytes() if keep.any() else b""
+        return Block(self.table, text, _line_starts(text), self.lines[keep])
+
+    def checked(self) -> "Block":
+        """Drop empty rows and comments, and refuse a row with the wrong number of fields."""
+        block = self.take(~self._is_blank())
+        width = len(self.table.names)
+        uneven = block._widths() != width
+        if uneven.any() and self.table.separator in " \t":
+            squeezed = block._squeezed(uneven)
+            block = squeezed if not (squeezed._widths() != width).any() else squeezed._refuse(width)
+        elif uneven.any():
+            block._refuse(width)
+        return block
+
+    def _refuse(self, width: int) -> "Block":
+        widths = self._widths()
+        row = np.flatnonzero(widths != width)[0]
+        raise InputError(
+            f"{self.table.path}, line {self.lines[row]}: {widths[row]} fields where the table has {width}. "
+            "Mend or remove that line. If it is the last, the file may be truncated."
+        )
+
+    def _bytes(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.text, np.uint8)
+
+    def _per_byte(self, per_row: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.repeat(per_row, np.diff(self.starts, append=len(self.text)))
+
+    def _is_quoted(self) -> bool:
+        text = self.text
+        return b'"' in text and (text[0] == _QUOTE or b'\n"' in text or f'{self.table.separator}"'.encode() in text)
+
+    def _unquoted(self, marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return marks & ~np.logical_xor.accumulate(self._bytes() == _QUOTE) if self._is_quoted() else marks
+
+    def _is_blank(self) -> NDArray[np.bool_]:
+        """Mark comments, and rows that hold nothing but separators."""
+        data, filler = self._bytes(), list(f"\n\t {self.table.separator}".encode())
+        blank = np.isin(data[self.starts], filler)
+        if blank.any():
+            filled = (data > _SPACE) & (data != ord(self.table.separator))
+            blank = ~np.logical_or.reduceat(filled, self.starts)
+        second = data[np.minimum(self.starts + 1, len(data) - 1)]
+        return blank | ((data[self.starts] == ord("#")) & np.isin(second, list(b"# \n")))
+
+    def _widths(self) -> NDArray[np.integer]:
+        separators = self._unquoted(self._bytes() == ord(self.table.separator))
+        return np.add.reduceat(separators.view(np.uint8), self.starts, dtype=np.uint32) + 1
+
+    def _squeezed(self, rows: NDArray[np.bool_]) -> "Block":
+        """In these rows, turn each run of spaces and tabs into one separator, and trim both ends."""
+        data = self._bytes().copy()
+        gap = self._unquoted((data == _SPACE) | (data == _TAB)) & self._per_byte(rows)
+        data[gap] = ord(self.table.separator)
+        keep = ~(gap & np.roll(gap | (data == _NEWLINE), 1))
+        data, gap = data[keep], gap[keep]
+        text = data[~(gap & np.roll(data == _NEWLINE, -1))].tobytes()
+        return replace(self, text=text, starts=_line_starts(text))
+
+
+def _line_starts(text: bytes) -> NDArray[np.intp]:
+    return np.concatenate(([0], np.flatnonzero(np.frombuffer(text, np.uint8) == _NEWLINE) + 1))[:-1]
+
+
+def open_table(path: str | Path, header: bool | None = None) -> TextTable:
+    """Find a table's separator, header and first row from its opening lines."""
+    lines, numbers = _opening_lines(path)
+    separator = _separator([lines[number] for number in numbers])
+    rows = [_split(lines[number], separator) for number in numbers]
+    width = _usual_width(rows)
+    top, has_header = _top_row(rows, width, header)
+    names = rows[top] if has_header else [""] * width
+    body = rows[top + has_header :]
+    if has_header and len(names) == width - 1 and _has_row_names(lines[numbers[-1]], body):
+        names = ["", *names]
+    decimal_comma = separator == ";" or (
+        separator != "," and any(re.match(r"-?0,\d", field) for row in body for field in row)
+    )
+    preamble = tuple(lines[: numbers[top] + has_header])
+    return TextTable(path, _distinct(names), has_header, separator, decimal_comma, preamble)
+
+
+def _opening_lines(path: str | Path) -> tuple[list[str], list[int]]:
+    """Return the first lines, and the indices of those that are neither empty nor "##" metadata."""
+    lines: list[str] = []
+    numbers: list[int] = []
+    for text in read_blocks(path, 1 << 14):
+        for line in text.decode(errors="replace").split("\n")[:-1]:
+            if line.strip(" \t,;") and not line.startswith("##"):
+                numbers.append(len(lines))
+            lines.append(line)
+        if len(numbers) >= _SAMPLE_LINES and not lines[numbers[-_SAMPLE_LINES // 2]].startswith("#"):
+            break
+    if not numbers:
+        raise InputError(f"{path} is empty. Check the step that wrote it.")
+    comments = sum(lines[number].startswith("#") for number in numbers)
+    numbers = numbers[max(0, comments - 1) if lines[numbers[comments - 1]].startswith("#") else 0 :]
+    if (
+        len(numbers) > 1
+        and lines[numbers[0]].startswith("#")
+        and not _has_values(re.split(r"[\s,;]", lines[numbers[1]]))
+    ):
+        numbers = numbers[1:] if lines[numbers[0]].startswith("# ") else numbers
+    return lines, numbers[:_SAMPLE_LINES]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [field.strip('"') for field in re.findall(r'"[^"]*"|\S+', line)]
+    fields = next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
+    return [field.strip() for field in fields]
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """The commonest number of fields; in a tie, the greater."""
+    return max(Counter(map(len, rows)).items(), key=lambda item: (item[1], item[0]))[0]
+
+
+def _separator(lines: list[str]) -> str:
+    lines = lines[:20]
+    by_spaces = [_split(line, " ") for line in lines]
+    for separator in "\t;,":
+        width = _usual_width([_split(line, separator) for line in lines])
+        also_spaces = all(len(row) == len(by_spaces[0]) > width for row in by_spaces)
+        if width > 1 and not also_spaces:
+            return separator
+    return " "
+
+
+def _has_values(row: Sequence[str]) -> bool:
+    return any(field and (field in MISSING or _VALUE.fullmatch(field)) for field in row)
+
+
+def _top_row(rows: list[list[str]], width: int, header: bool | None) -> tuple[int, bool]:
+    """Return the first row below any titles, and whether it is a header."""
+    full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width or len(rows) == 1] or [0]
+    if header is not False:
+        # The header is the last row of words above the numbers. A title may hold a number too.
+        for i, below in zip(full[:4], full[1:], strict=False):
+            if not _has_values(rows[i]) and _has_values(rows[below]) and (header or len(rows[i]) >= width - 1):
+                return i, True
+    top = next((i for i in full if len(rows[i]) == width), 0)
+    if header or (header is None and not _has_values(rows[top])):
+        return top, True
+    # A short row of data is an error, not a title.
+    return next((i for i in range(top) if _has_values(rows[i][-2:]) and len(rows[i]) >= width - 2 > 0), top), False
+
+
+def _has_row_names(line: str, body: list[list[str]]) -> bool:
+    """R's write.table puts a quoted name or a number before each row, and nothing above it in the header."""
+    first = [row[0] for row in body]
+    return len(set(first)) == len(first) and (line.startswith('"') or all(name.isdigit() for name in first))
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """Name the nameless columns, and number the repeats."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for number, name in enumerate(names, start=1):
+        seen[name] += 1
+        distinct.append(f"column_{number}" if not name else name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(distinct)
