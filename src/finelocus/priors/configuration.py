@@ -228,7 +228,7 @@ class ConfigurationPrior:
     def _exclusions(self) -> list[str]:
         rules = {"every configuration": self._weights} | {f"count {k}": w for k, w in self._weights_at.items()}
         return [
-            f"A zero weight excludes {(w == 0).sum():,} of {len(w):,} variants from {where}, first variant {w.argmin()}."
+            f"A zero weight excludes {(w == 0).sum():,} of {len(w):,} variants from {where} (first: {w.argmin()})."
             for where, w in rules.items()
             if w is not None and not w.all()
         ]
