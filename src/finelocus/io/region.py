@@ -7,7 +7,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 
-# Dropped from the front of a name: "chr", "chrom_", zeros. From the end: the ".0" of a column that passed through floats.
+# A name may start with "chr" or zeros, and end with the ".0" of a column that passed through floats.
 _DECORATION = r"^(?:CHR(?:OM(?:OSOME)?)?_?)?0*([^0].*?|0)(?:\.0+)?$"
 # PLINK's XY is the pseudo-autosomal part of X. 25 is left alone: it is XY to PLINK and MT to the GWAS Catalog.
 _SYNONYMS = {"23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def read_blocks(path: str | Path, size: int | None = None) -> Iterator[bytes]:
                     raise InputError(f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB. Is it the right file?")
             if rest:
                 yield _unix_lines(rest + b"\n")
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
@@ -84,10 +85,10 @@ class TextTable:
     decimal_comma: bool
     preamble: tuple[str, ...]  # every line above the first row, the header included
 
-    def blocks(self) -> Iterator["Block"]:
+    def blocks(self, size: int | None = None) -> Iterator["Block"]:
         """Yield all rows, checked for their number of fields."""
         first_line, skip = len(self.preamble) + 1, len(self.preamble)
-        for text in read_blocks(self.path):
+        for text in read_blocks(self.path, size):
             if skip:
                 *skipped, text = text.split(b"\n", skip)
                 skip -= len(skipped)
@@ -280,7 +281,7 @@ def _top_row(rows: list[list[str]], width: int, header: bool | None) -> tuple[in
     full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width or len(rows) == 1] or [0]
     if header is not False:
         # The header is the last row of words above the numbers. A title may hold a number too.
-        for i, below in zip(full[:4], full[1:], strict=False):
+        for i, below in pairwise(full[:5]):
             if not _has_values(rows[i]) and _has_values(rows[below]) and (header or len(rows[i]) >= width - 1):
                 return i, True
     top = next((i for i in full if len(rows[i]) == width), 0)

@@ -1,0 +1,5 @@
+"""Summary statistics from any tool, as one standard table."""
+
+from finelocus.io.sumstats.read import Sumstats, iter_sumstats, load_sumstats, read_sumstats
+
+__all__ = ["Sumstats", "iter_sumstats", "load_sumstats", "read_sumstats"]

@@ -1,0 +1,238 @@
+"""What columns are called, and what each tool means by them. To add a format, add a row to FORMATS.
+
+Names are compared by their `key`, so "P-value", "p.value" and "P_VALUE" are all "pvalue".
+Each list is one string of keys, best first.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+ALIASES = {
+    "variant_id": "rsid rsids rsnumber rsnum rs snp snpid variantid id markername markerid marker variant varid "
+    "snpname snprsid dbsnp dbsnpid dbsnprsid snps predictor uniqid cptid name chrpos chrposid chrbp",
+    "variant": "",  # chr:pos:other:effect
+    "chromosome": "chromosome chr chrom chrname chrid chromosomename chrnum snpchr seqnames contig",
+    "position": "position pos bp basepairlocation basepair basepairposition bppos posbp positionbp chrposition "
+    "chromosomeposition physpos physicalposition snppos ps coordinate",
+    "effect_allele": "effectallele ea effallele alleleeffect aeff a1effect effectalleleea testedallele testallele "
+    "codedallele codingallele countedallele assessedallele alleleassessed riskallele incallele increasingallele",
+    "other_allele": "otherallele oa nea noneffectallele noneffallele neffallele alleleother a2other noncodedallele "
+    "noncodingallele nontestedallele nonriskallele decallele baselineallele omitted",
+    "beta": "beta b effect effects effectsize betahat bhat estimate effectestimate est es slope logor lnor logodds "
+    "logoddsratio loghr stdbeta effecta1 betaa1 coef coefficient",
+    "odds_ratio": "oddsratio or ora1 orx hazardratio hr",
+    "se": "se standarderror stderr stderror sebeta betase sebetahat sehat shat seb slopese logorse selogor selnor "
+    "stderrlogor logoddsse effectse seeffect estse standarderrorofbeta",
+    "ci_lower": "cilower l95 or95l orlower lowerci ci95l l95ci",
+    "ci_upper": "ciupper u95 or95u orupper upperci ci95u u95ci",
+    "z": "z zscore zstat zstatistic zvalue zval ez tstat tstatistic tvalue t stat statistic",
+    "sign": "sign direction signedp signedpvalue signedlog10p signedlogp",
+    "p": "p pvalue pval pvalnominal nominalp pvaluenominal pwald pvalueassociation pgc gcpvalue signedp signedpvalue",
+    "neg_log10_p": "neglog10p neglog10pvalue neglog10pval mlogp mlog10p minuslog10p nlog10p log10p log10pvalue "
+    "log10pval minuslog10pval lp logp signedlog10p signedlogp",
+    "n": "n samplesize totalsamplesize ntotal totaln ntot nsamples nsample nrsamples numsamples obsct nmiss nobs "
+    "ncompletesamples nanalyzed nanalysed nind",
+    "n_effective": "neff neffective effectiven effectivesamplesize",
+    "n_effective_half": "neffhalf neffdiv2",
+    "cases": "ncases ncase nca ncas cases numcases casen casect casecount totalcases",
+    "controls": "ncontrols ncontrol nctrls nctrl nco ncon controls numcontrols controln ctrlct controlcount "
+    "totalcontrols",
+    "frequency": "effectallelefrequency eaf effectallelefreq effectaf eafreq freqeffect freqeffectallele eafukb "
+    "freqtestedallele freqtestedalleleinhrs codedallelefrequency codedallelefreq codedaf raf riskallelefrequency",
+    "case_frequency": "afcases afcase fcas fa frqa eafcases",
+    "control_frequency": "afcontrols afctrl fcon fu frqu eafcontrols",
+    "maf": "maf minoraf minorallelefrequency minorallelefreq allmaf impmaf",
+    "info": "info infoscore imputationinfo impinfo imputationquality impquality rsq machr2 impr2",
+    "trait": "moleculartraitid phenotypeid trait traitid phenotype probeid probe",
+    # Used by the formats below alone.
+    "allele_count": "",
+    "allele_number": "",
+    "test": "",
+}
+
+# Where no column is called the effect allele: (effect, other, whether the field agrees on that).
+ALLELE_PAIRS = (
+    ("a1", "a2 a0 ax", True),
+    ("allele1", "allele0", True),
+    ("alt altallele alternateallele alternativeallele", "ref refallele referenceallele", True),
+    ("allele1", "allele2", False),
+    ("alleleb", "allelea", False),
+    ("minorallele minor", "majorallele major", False),
+)
+# Frequency columns that name their allele, by the names of that allele's column.
+FREQUENCY_OF = {
+    "a1 allele1": "a1freq af1 freq1 freqa1 frqa1 a1frq a1af afa1 eafa1 afallele1 freqallele1 allele1freq",
+    "a2 allele2": "a2freq af2 freq2 freqa2 frqa2 afallele2 freqallele2 allele2freq",
+    "alt altallele": "afalt altaf altfreq altfreqs altallelefreq altallelefrequency pooledaltaf aaf af allmetaaf",
+    "ref refallele": "afref refaf reffreq refallelefreq",
+}
+UNLABELLED_FREQUENCY = "af freq frq frequency allelefreq allelefrequency allmetaaf"
+# In a file with a set of columns for each population or study, the set to take by default.
+COMBINED_ANALYSES = ("meta_hq", "meta", "all_inv_var_meta", "inv_var_meta")
+BUILDS = {
+    "NCBI36": r"(hg)?18|(b|build|ncbi)?36",
+    "GRCh37": r"(hg)?19|(b|build|grch)?37",
+    "GRCh38": r"(hg|b|build|grch)?38",
+}
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    signature: str = ""  # keys that must all be present; "a|b" is either
+    columns: Mapping[str, str] = field(default_factory=dict)  # replaces ALIASES, role by role
+    effect_allele_known: bool = True
+    corrected_p: bool = False  # p may come from a saddlepoint or Firth test, which beta / se does not reproduce
+    failures: tuple[tuple[str, str, str], ...] = ()  # column, pattern of a failed row, reason
+    build: str | None = None
+
+
+def _alleles(effect: str, other: str, **columns: str) -> dict[str, str]:
+    return {"effect_allele": effect, "other_allele": other, **columns}
+
+
+_NOT_HARMONISED = (("hmcode", r"^(9|1[4-8])$", "the GWAS Catalog could not harmonise it"),)
+_LABELS = "rsid chromosome position allele1 allele2 maf beta se"
+
+# The first row whose signature fits is taken.
+FORMATS = (
+    Format(
+        "GWAS-VCF",
+        "chrom pos ref alt filter format",
+        _alleles("alt", "ref", variant_id="id formatid", n="ss", cases="nc", info="si", frequency="af"),
+        failures=(("filter", r"^([^P.]|P[^A])", "it failed the file's FILTER"),),
+    ),
+    Format(
+        "GWAS Catalog, older harmonised layout",
+        "hmeffectallele hmotherallele",
+        _alleles(
+            "hmeffectallele",
+            "hmotherallele",
+            variant_id="hmrsid hmvariantid variantid",
+            chromosome="hmchrom chromosome",
+            position="hmpos basepairlocation",
+            beta="hmbeta",
+            odds_ratio="hmoddsratio",
+            ci_lower="hmcilower",
+            ci_upper="hmciupper",
+            frequency="hmeffectallelefrequency",
+            z="",  # the author's columns refer to the author's allele
+            sign="",
+            case_frequency="",
+            control_frequency="",
+        ),
+        failures=_NOT_HARMONISED,
+        build="GRCh38",
+    ),
+    Format("GWAS-SSF", "chromosome basepairlocation effectallele otherallele", failures=_NOT_HARMONISED),
+    Format(
+        "REGENIE",
+        "chrom genpos allele0 allele1 log10p|p|pval",
+        _alleles("allele1", "allele0", position="pos bp genpos", test="test"),
+        corrected_p=True,
+        failures=(("extra", "TEST_FAIL", "the association test failed"),),
+    ),
+    Format(
+        "SAIGE",
+        "allele1 allele2 afallele2|acallele2|pvaluena",
+        _alleles("allele2", "allele1", z=""),  # Tstat is a score
+        corrected_p=True,
+    ),
+    Format(
+        "BOLT-LMM", "allele1 allele0 pboltlmm|pboltlmminf", _alleles("allele1", "allele0", p="pboltlmm pboltlmminf")
+    ),
+    Format(
+        "PLINK 2",
+        "ref alt a1 obsct|test|errcode",
+        _alleles("a1", "omitted", test="test"),
+        failures=(("errcode", r"^[A-Z]", "the association test failed"),),
+    ),
+    Format("PLINK 1", "chr snp bp nmiss|fa", {"test": "test"}),
+    Format(
+        "METAL",
+        "allele1 allele2 markername|direction stderr|zscore|direction",
+        _alleles("allele1", "allele2", n="n totalsamplesize totaln ntotal samplesize weight"),
+    ),
+    Format(
+        "fastGWA",
+        "chr snp pos a1 a2 af1",
+        {"z": ""},  # T is a score
+        corrected_p=True,
+        failures=(("converge", "^0$", "the association test failed"),),
+    ),
+    Format("PGC daner", "a1 a2 frqa frqu", {"n_effective": ""}),  # its Neff is halved in some releases
+    Format(
+        "FinnGen",
+        "ref alt sebeta|allinvvarmetasebeta afalt|allinvvarmetasebeta",
+        _alleles("alt", "ref"),
+        build="GRCh38",
+    ),
+    Format("FinnGen fine-mapping", "trait region v rsid beta", _alleles("", "", variant="v"), build="GRCh38"),
+    Format(
+        "Neale lab",
+        "variant ytx ncompletesamples",
+        _alleles("", "", variant="variant", allele_count="ac"),
+        build="GRCh37",
+    ),
+    Format("Pan-UKB", "chr pos ref alt lowconfidence|lowconfidenceeur", _alleles("alt", "ref"), build="GRCh37"),
+    Format(
+        "eQTL Catalogue",
+        "moleculartraitid variant",
+        {"variant": "variant", "allele_count": "ac", "allele_number": "an", "info": "r2"},
+        build="GRCh38",
+    ),
+    Format(
+        "tensorQTL",
+        "variantid slope phenotypeid|geneid",
+        {"variant": "variantid", "trait": "phenotypeid geneid", "frequency": "af"},
+    ),
+    Format("eQTLGen", "snp assessedallele zscore gene", {"trait": "gene"}),
+    Format("Matrix eQTL", "snp|snps gene tstat|statistic fdr", {"trait": "gene"}),
+    Format("GWAMA", "rsnumber referenceallele otherallele", _alleles("referenceallele", "otherallele")),
+    Format(
+        "GEMMA", "rs ps allele1 allele0", _alleles("allele1", "allele0", n="nobs", frequency="af")
+    ),  # n_miss is not n
+    Format(
+        "SNPTEST",
+        "allelea alleleb frequentistaddbeta1",
+        _alleles(
+            "alleleb",
+            "allelea",
+            beta="frequentistaddbeta1",
+            se="frequentistaddse1",
+            p="frequentistaddpvalue",
+            n="alltotal",
+            cases="casestotal",
+            controls="controlstotal",
+        ),
+    ),
+    Format("SLALOM", f"{_LABELS} ncases|nsamples", _alleles("allele2", "allele1")),
+    Format("FINEMAP", _LABELS, _alleles("allele2", "allele1"), effect_allele_known=False),
+    Format("PolyFun", "snp chr bp a1 a2 z n"),
+    Format("LDSC", "snp a1 a2 z n"),
+    Format("GCTA", "snp a1 a2 freq b se p", {"frequency": "freq"}),
+)
+GENERIC = Format("a table read by its column names")
+ID_AND_Z = Format("a list of ids and z-scores")
+
+_COUNT_IN_NAME = re.compile(r"(frq[au])(\d+)")
+
+
+def key(name: str) -> str:
+    """Reduce a column name to its lower-case letters and digits."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def without_count(name_key: str) -> tuple[str, int | None]:
+    """Split the number of people from a daner name such as FRQ_A_5621."""
+    match = _COUNT_IN_NAME.fullmatch(name_key)
+    return (match[1], int(match[2])) if match else (name_key, None)
+
+
+def recognise(keys: Collection[str]) -> Format:
+    """Return the first format whose signature is among these column keys."""
+    for candidate in FORMATS:
+        if all(any(option in keys for option in part.split("|")) for part in candidate.signature.split()):
+            return candidate
+    return GENERIC

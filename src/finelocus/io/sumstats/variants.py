@@ -1,0 +1,85 @@
+"""Expressions for what identifies a variant: id, chromosome, position and alleles."""
+
+import polars as pl
+
+from finelocus.io.region import normalised_chromosome
+from finelocus.io.sumstats.columns import Columns, column, text_of
+
+# 1:123, chr1_123_A_G or chr1_123_A_G_b38
+_LOCATION = r"(?i)^((?:chr)?(?:\d{1,2}|[XYM]|MT))[:_-](\d+)(?:[:_-]([ACGTN]+|<\w+>)[:_/-]([ACGTN]+|<\w+>)(?:_|$)|\b|_)"
+_PARTS = {"chromosome": 1, "position": 2, "other_allele": 3, "effect_allele": 4}
+
+
+def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
+    """Return an expression for each of the five that the file gives, and for each alternative position."""
+    found = {}
+    if ids := _id_columns(columns):
+        first_of_list = (text_of(name).str.replace(r",rs.*", "") for name in ids)
+        found["variant_id"] = pl.coalesce(first_of_list)
+    if columns.has("chromosome"):
+        found["chromosome"] = pl.coalesce(text_of(name) for name in columns.roles["chromosome"])
+    if columns.has("position") and not columns.sample(columns.name("position")).str.contains(":").any():
+        found["position"] = pl.coalesce(_position(columns, name) for name in columns.roles["position"])
+    if columns.has("effect_allele"):
+        found["effect_allele"] = columns.text("effect_allele").str.to_uppercase()
+    others = [text_of(name).str.to_uppercase() for name in columns.roles.get("other_allele", [])]
+
+    if located := _located_by(columns, [*columns.roles.get("position", []), *ids]):
+        parts = {role: column(located).str.extract(_LOCATION, group) for role, group in _PARTS.items()}
+        alleles = [parts[role].str.to_uppercase() for role in ("other_allele", "effect_allele")]
+        found.setdefault("chromosome", parts["chromosome"])
+        found.setdefault("position", parts["position"].cast(pl.Int64, strict=False))
+        # Ids often list alleles alphabetically, so their order counts only where the format defines it.
+        if "effect_allele" not in found and columns.has("variant"):
+            found["effect_allele"], others = alleles[1], alleles[:1]
+            columns.notes.append(f"The effect allele is the last allele in {located}.")
+        elif "effect_allele" in found and not others:
+            others = [pl.when(alleles[1 - i] == found["effect_allele"]).then(alleles[i]) for i in (0, 1)]
+
+    if "effect_allele" not in found:
+        columns.effect_allele_known = False
+        columns.notes.append("The file names no effect allele, so its signs must already agree with those of the LD.")
+    elif len(others) > 1:
+        found["other_allele"] = pl.coalesce(pl.when(other != found["effect_allele"]).then(other) for other in others)
+    elif others:
+        found["other_allele"] = others[0]
+    if "chromosome" in found:
+        found["chromosome"] = found["chromosome"].map_batches(_normalised, pl.String, is_elementwise=True)
+    return found | {alternative_name(name): _position(columns, name) for name in columns.alternative_positions}
+
+
+def alternative_name(name: str) -> str:
+    """The name under which a further position column is kept."""
+    return "position (2)" if name == "position" else name
+
+
+def _id_columns(columns: Columns) -> list[str]:
+    """Each row takes its id from the first of these that has one."""
+    if ids := [*columns.roles.get("variant_id", []), *columns.roles.get("variant", [])]:
+        return ids
+    # R and pandas write row names in a first column that has no name.
+    first = columns.source.names[0]
+    is_row_names = first in ("column_1", "index", "Unnamed: 0") and "variant_id" not in columns.named
+    return [first] if is_row_names and columns.sample(first).str.contains(r"^rs\d|:").any() else []
+
+
+def _located_by(columns: Columns, candidates: list[str]) -> str | None:
+    """Return a column of ids such as 1:123:A:G."""
+    for name in columns.roles.get("variant") or candidates:
+        sample = columns.sample(name)
+        if sample.str.contains(_LOCATION).sum() > 0.9 * len(sample):
+            return name
+    return None
+
+
+def _position(columns: Columns, name: str) -> pl.Expr:
+    text = column(name)
+    if columns.sample(name).str.contains(",").any():
+        text = text.str.replace_all(",", "", literal=True)
+    return text.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)  # R writes 45000000 as 4.5e+07
+
+
+def _normalised(names: pl.Series) -> pl.Series:
+    distinct = names.unique().drop_nulls()
+    standard = pl.select(normalised_chromosome(pl.lit(distinct))).to_series()
+    return names if standard.equals(distinct) else names.replace(distinct, standard)
