@@ -1,0 +1,46 @@
+"""FINEMAP's master files, which name the statistics, the LD and the sample size of each data set."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from finelocus.errors import InputError
+from finelocus.io.text import read_table
+
+
+@dataclass(frozen=True)
+class Dataset:
+    z: Path
+    ld: Path
+    n: float | None
+    keep: Path | None
+
+
+def is_master(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        names = {name.strip(b'"\xef\xbb\xbf \r\n') for name in file.readline(500).lower().split(b";")}
+    return b"z" in names and not names.isdisjoint((b"ld", b"bcor", b"bgen"))
+
+
+def read_master(path: Path, dataset: int | None = None) -> Dataset:
+    """One row of a master file. ``dataset`` counts from 1, and may be left out if there is only one."""
+    rows = read_table(path, header=True).rename(str.lower).to_dicts()
+    number = 1 if dataset is None and len(rows) == 1 else dataset
+    if number is None or not 1 <= number <= len(rows):
+        raise InputError(f"{path} lists {len(rows)} data sets. Choose one with --dataset, counting from 1.")
+    row = rows[number - 1]
+
+    def named(*columns: str) -> Path | None:
+        """FINEMAP takes paths from the working folder. A folder that has moved is likelier, so look there first."""
+        names = [Path(row[column]) for column in columns if row.get(column)]
+        places = [place for name in names for place in (path.parent / name, name, path.parent / name.name)]
+        found = next((place for place in places if place.is_file()), None)
+        if names and found is None:
+            raise InputError(f"{path} names {names[0]}, which is missing. Restore it, or mend the path.")
+        return found
+
+    z, ld, n = named("z"), named("ld", "bcor", "bgen"), row.get("n_samples") or row.get("n-ind")
+    if z is None or ld is None or not (n or "0").replace(".", "", 1).isdigit():
+        raise InputError(f"{path}, data set {number}: give a z file, an LD file, and a number for n_samples.")
+    return Dataset(z, ld, float(n) if n else None, named("incl") if ld.suffix == ".bgen" else None)

@@ -1,0 +1,192 @@
+"""Square and triangular matrices as text, with or without a header and row names."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from finelocus.errors import InputError
+from finelocus.io.ld.matrix import MatrixSource
+from finelocus.io.ld.variants import from_ids
+from finelocus.io.text import MISSING, read_blocks
+from finelocus.kernels.rows import Integers
+from finelocus.ld import check_matrix_size
+
+_OPENING_LINES = 12
+_BATCH_VALUES = 1 << 20
+_NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_MISSING = {mark.encode() for mark in MISSING}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: bytes  # a space stands for any run of spaces and tabs
+    first_line: int  # of the numbers, counted from 1
+    header: list[str] | None
+    has_row_names: bool
+
+
+class TextMatrix(MatrixSource):
+    """The whole matrix is parsed on opening, in single precision."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        layout = _find_layout(path)
+        self._matrix, row_names = _parse(path, layout)
+        self.size = len(self._matrix)
+        header = layout.header if layout.header and len(layout.header) >= self.size else None
+        column_names = _real_names(header[-self.size :] if header else [])
+        if (names := _real_names(row_names)) and column_names and names != column_names:
+            self._order_columns(names, column_names)
+        if names or column_names:
+            self.own_variants = from_ids(names or column_names)
+
+    def _order_columns(self, row_names: list[str], column_names: list[str]) -> None:
+        place = {name: column for column, name in enumerate(column_names)}
+        if len(place) == self.size and place.keys() == set(row_names):
+            self._matrix = self._matrix[:, [place[name] for name in row_names]].copy()
+            self.notes.append(f"The columns of {self.name} were put in the order of its rows.")
+
+    def _read(self, rows: Integers) -> tuple[NDArray[Any], Integers]:
+        return self._matrix, rows
+
+
+def _real_names(names: list[str]) -> list[str]:
+    """Labels such as V1, V2, … or 0, 1, … are only a program's numbering."""
+    numbers = [re.sub(r"^(V|X|column_)", "", name) for name in names]
+    counted = any(numbers == [str(start + i) for i in range(len(names))] for start in (0, 1))
+    return [] if counted else names
+
+
+def _lines(path: Path, block_bytes: int | None = None) -> Iterator[tuple[int, bytes]]:
+    """The lines that hold something, with their numbers."""
+    number = 0
+    for text in read_blocks(path, block_bytes):
+        for line in (text.replace(b'"', b"") if b'"' in text else text).split(b"\n")[:-1]:
+            number += 1
+            if line.lstrip(b" \t,;"):
+                yield number, line
+
+
+def _fields(line: bytes, separator: bytes) -> list[bytes]:
+    return line.split() if separator == b" " else [field.strip() for field in line.rstrip(separator).split(separator)]
+
+
+def _is_value(field: bytes) -> bool:
+    return field in _MISSING or _NUMBER.fullmatch(field) is not None
+
+
+def _find_layout(path: Path) -> _Layout:
+    opening = list(islice(_lines(path, 1 << 16), _OPENING_LINES))
+    if not opening:
+        raise InputError(f"{path} is empty. Check the step that wrote it.")
+    last = opening[-1][1].strip()
+    separator = next((mark for mark in (b";", b"\t") if mark in last), b" ")
+    if separator == b" " and b"," in last and all(field.endswith(b",") for field in last.split()[:-1]):
+        separator = b","
+    rows = [_fields(line, separator) for _, line in opening]
+    named = not _is_value(rows[-1][0]) or _is_counting([row[0] for row in rows[-3:]])
+
+    def holds_numbers(row: list[bytes]) -> bool:
+        values = row[named:][:50]
+        labels = named and not row[0] and row is rows[0]
+        return 2 * sum(map(_is_value, values)) > len(values) and not labels and not _is_counting(values)
+
+    top = next((i for i, row in enumerate(rows) if holds_numbers(row) and (named or _is_value(row[0]))), None)
+    if top is None:
+        raise InputError(f"{path} is not a matrix of numbers. Give signed correlations, or a file of genotypes.")
+    header = [field.decode(errors="replace").lstrip("# ") for field in rows[top - 1]] if top else None
+    return _Layout(separator, opening[top][0], header, named)
+
+
+def _is_counting(fields: list[bytes]) -> bool:
+    """Whether these are distinct whole numbers past 1, as labels can be and correlations cannot."""
+    return all(map(bytes.isdigit, fields)) and len(set(fields)) == len(fields) > 1 and max(map(int, fields)) > 1
+
+
+def _parse(path: Path, layout: _Layout) -> tuple[NDArray[np.float32], list[str]]:
+    separator, names = layout.separator, []
+    numbers: list[int] = []
+    widths: list[int] = []
+    batch: list[bytes] = []
+    rows: list[NDArray[np.float32]] = []
+    waiting = 0
+    for number, line in _lines(path):
+        if number < layout.first_line:
+            continue
+        if separator == b" ":
+            line = b" ".join(line.split()) if b"\t" in line or _has_run_of_spaces(line) else line.strip()
+        if layout.has_row_names:
+            name, _, line = line.partition(separator)
+            names.append(name.strip().decode(errors="replace"))
+        batch.append(line := line.rstrip(separator + b" "))
+        numbers.append(number)
+        widths.append(int(np.count_nonzero(np.frombuffer(line, np.uint8) == ord(separator))) + 1)
+        check_matrix_size(max(widths[-1], len(widths)), str(path))
+        if (waiting := waiting + widths[-1]) > _BATCH_VALUES:
+            rows += _numbers(path, batch, separator, numbers[len(rows) :], widths[len(rows) :])
+            batch, waiting = [], 0
+    if batch:
+        rows += _numbers(path, batch, separator, numbers[len(rows) :], widths[len(rows) :])
+    return _square(path, rows, numbers), names
+
+
+def _has_run_of_spaces(line: bytes) -> bool:
+    spaces = np.frombuffer(line, np.uint8) == ord(" ")  # ten times as quick as a search for two spaces
+    return bool((spaces[1:] & spaces[:-1]).any())
+
+
+def _numbers(
+    path: Path, lines: list[bytes], separator: bytes, numbers: list[int], widths: list[int]
+) -> list[NDArray[np.float32]]:
+    """Parse all values as one column, which polars does several times as fast as many columns."""
+    column = b"\n".join([b"r", *lines, b""]).translate(bytes.maketrans(b"," + separator, b".\n"))
+    ends = np.cumsum(widths)
+    try:
+        values = pl.read_csv(column, schema={"r": pl.Float32}, quote_char=None, separator="\0").to_series()
+    except pl.exceptions.ComputeError:
+        text = pl.Series(column.decode(errors="replace").split("\n")[1:-1]).str.strip_chars()
+        values = text.cast(pl.Float32, strict=False)
+        if (wrong := (values.is_null() & ~text.is_in(MISSING)).arg_true()).len():
+            raise InputError(
+                f"{path}, line {numbers[np.searchsorted(ends, wrong[0], 'right')]}: {text[wrong[0]][:30]!r} is not "
+                "a number. Write a missing correlation as NA."
+            ) from None
+    return np.split(values.to_numpy(), ends[:-1])
+
+
+def _square(path: Path, rows: list[NDArray[np.float32]], numbers: list[int]) -> NDArray[np.float32]:
+    size, widths = len(rows), np.array([len(row) for row in rows])
+    shapes = {"square": np.full(size, size), "lower": np.arange(1, size + 1), "upper": np.arange(size, 0, -1)}
+    shape = min(shapes, key=lambda name: np.count_nonzero(shapes[name] != widths))
+    if np.any(widths != shapes[shape]):
+        raise _misshapen(path, widths, shapes[shape], numbers)
+    matrix = np.empty((size, size), np.float32)
+    while rows:  # from the end, so that each batch is freed once it is copied
+        values, row = rows.pop(), len(rows)
+        part = slice(row, None) if shape == "upper" else slice(len(values))
+        matrix[row, part] = values
+        if shape != "square":
+            matrix[part, row] = values
+    return matrix
+
+
+def _misshapen(path: Path, widths: Integers, expected: Integers, numbers: list[int]) -> InputError:
+    if np.all(widths == widths[0]):
+        return InputError(
+            f"{path} has {len(widths):,} rows of {widths[0]:,} values, so it is not square. Give one row and one "
+            "column per variant. If rows are missing, the file may be truncated."
+        )
+    if np.mean(widths == np.median(widths)) > 0.5:
+        expected = np.full(len(widths), int(np.median(widths)))
+    row = np.flatnonzero(widths != expected)[0]
+    return InputError(
+        f"{path}, line {numbers[row]}: {widths[row]:,} values where {expected[row]:,} are expected. "
+        "Write the matrix again. If that line is the last, the file may be truncated."
+    )

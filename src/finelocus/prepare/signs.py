@@ -1,0 +1,76 @@
+"""Signs that the allele labels leave open: palindromic SNPs, and LD files that do not say which allele they count."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from finelocus.kernels.rows import Floats
+from finelocus.ld import LDRows
+
+Flags = NDArray[np.bool_]
+
+MIN_FREQUENCY_GAP = 0.16  # between the two readings; none is resolved with a minor-allele frequency above 0.42
+MIN_PROXY_R = 0.8
+MIN_LOG_ODDS = 4.0
+_TILE, _MARGIN = 512, 128  # proxies are sought within a tile of neighbouring variants and its margins
+
+
+def frequencies_agree(own: Floats, panel: Floats) -> bool:
+    """Whether both give the same allele's frequency, judged where that is plain to see. Columns may be mislabelled."""
+    telling = (np.abs(own - 0.5) > 0.15) & (np.abs(panel - 0.5) > 0.15)
+    return not telling.any() or bool(np.mean((own > 0.5)[telling] == (panel > 0.5)[telling]) >= 0.9)
+
+
+def strand_by_frequency(own: Floats, panel: Floats, plain: Flags) -> Floats:
+    """1 where the frequencies show the labelled strand, -1 the other strand, and 0 where they cannot tell.
+
+    ``plain`` marks the variants whose strand is known. Their scatter sets how wide a gap is needed.
+    """
+    known = plain & np.isfinite(own + panel)
+    if not frequencies_agree(own[known], panel[known]):
+        return np.zeros(len(own))
+    scatter = np.quantile(np.abs(own - panel)[known], 0.95) if known.any() else 0.05
+    as_labelled, flipped = np.abs(own - panel), np.abs(own - (1 - panel))
+    clear = np.abs(flipped - as_labelled) > max(MIN_FREQUENCY_GAP, 3 * scatter)
+    return np.where(clear & (np.minimum(as_labelled, flipped) < 0.2), np.sign(flipped - as_labelled), 0)
+
+
+def strand_by_ld(z: Floats, ld: LDRows, open_: Flags, settled: Flags, log_prior_odds: float) -> Floats:
+    """The same verdict from each open variant's best proxy among the settled ones. Variants are in panel order.
+
+    ``log_prior_odds`` favours the labelled strand. A proxy's z predicts r·z, with room for error in the panel.
+    """
+    verdict, asked = np.zeros(len(z)), open_ & (np.abs(z) > 1.5)
+    for start in range(0, len(z), _TILE):
+        queries = start + np.flatnonzero(asked[start : start + _TILE])
+        first = max(start - _MARGIN, 0)
+        anchors = first + np.flatnonzero(settled[first : start + _TILE + _MARGIN])
+        if len(queries) == 0 or len(anchors) == 0:
+            continue
+        rows = ld.take(np.concatenate([queries, anchors])).rows(np.arange(len(queries)))[:, len(queries) :]
+        best = np.abs(rows).argmax(axis=1)
+        r = rows[np.arange(len(queries)), best]
+        expected = r * z[anchors[best]]
+        variance = 1.1 - np.minimum(r**2, 1) + 0.02 * expected**2
+        log_ratio = 2 * z[queries] * expected / variance
+        fits = (np.abs(z[queries]) - np.abs(expected)) ** 2 < 9 * variance
+        decisive = np.minimum(np.abs(log_ratio), np.sign(log_ratio) * (log_ratio + log_prior_odds)) > MIN_LOG_ODDS
+        verdict[queries] = np.where((np.abs(r) >= MIN_PROXY_R) & fits & decisive, np.sign(log_ratio), 0)
+    return verdict
+
+
+def best_convention(z: Floats, ld: LDRows, conventions: Mapping[str, Floats], sample: int = 500) -> str:
+    """The first of these vectors of signs, unless another leaves far less conflict between z and the LD.
+
+    A conflict is a pair in strong LD whose z-scores have the opposite relation, weighed by their product.
+    """
+    strongest = np.argsort(-np.abs(z), kind="stable")[:sample]
+    r = np.triu(ld.among(strongest), 1)
+    a, b = np.nonzero(np.abs(r) > 0.7)
+    first, second = strongest[a], strongest[b]
+    agreement = np.clip(r[a, b] * z[first] * z[second], -9, 9)
+    agreement[np.abs(agreement) < 1] = 0
+    conflict = {name: np.maximum(-agreement * s[first] * s[second], 0).sum() for name, s in conventions.items()}
+    default, best = next(iter(conflict)), min(conflict, key=conflict.__getitem__)
+    return best if conflict[default] > 4 * conflict[best] + 15 else default
