@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from finelocus.errors import InputError
 
 MISSING = ("", ".", "NA", "na", "N/A", "n/a", "#NA", "#N/A", "NaN", "nan", "-nan", "NAN", "NULL", "null", "None")
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 26
 _SAMPLE_LINES = 60
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -38,7 +38,7 @@ def read_table(path: str | Path, header: bool | None = None) -> pl.DataFrame:
 def read_blocks(path: str | Path, size: int | None = None) -> Iterator[bytes]:
     """Yield a plain, gzip or bgzip file as runs of whole lines, each ending in one newline."""
     try:
-        with igzip.open(path) if _is_gzip(path) else open(path, "rb") as stream:
+        with igzip.open(path) if is_gzip(path) else open(path, "rb") as stream:
             rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
             while fresh := stream.read(size or BLOCK_BYTES):
                 if b"\0" in fresh:
@@ -52,12 +52,12 @@ def read_blocks(path: str | Path, size: int | None = None) -> Iterator[bytes]:
             if rest:
                 yield _unix_lines(rest + b"\n")
     except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from error
+        raise _damaged(path, error) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _is_gzip(path: str | Path) -> bool:
+def is_gzip(path: str | Path) -> bool:
     """Look at the first bytes. A bgzip file cut between blocks is valid gzip, so check its end marker too."""
     with open(path, "rb") as file:
         if not file.seekable():
@@ -66,8 +66,12 @@ def _is_gzip(path: str | Path) -> bool:
         if start[:4] == _BGZIP_END[:4] and start[12:14] == b"BC":
             file.seek(max(0, os.fstat(file.fileno()).st_size - len(_BGZIP_END)))
             if file.read() != _BGZIP_END:
-                raise EOFError("bgzip's end-of-file marker is missing")
+                raise _damaged(path, "bgzip's end-of-file marker is missing")
     return start[:2] == _BGZIP_END[:2]
+
+
+def _damaged(path: str | Path, cause: object) -> InputError:
+    return InputError(f"{path} is truncated or damaged ({cause}). Copy or download it again.")
 
 
 def _unix_lines(text: bytes) -> bytes:
@@ -109,6 +113,7 @@ class Block:
 
     @classmethod
     def of(cls, table: TextTable, text: bytes, first_line: int = 1) -> "Block":
+        text = text.replace(b"\t", b" ") if table.separator == " " else text
         starts = _line_starts(text)
         return cls(table, text, starts, np.arange(first_line, first_line + len(starts)))
 
@@ -149,21 +154,16 @@ class Block:
         """Drop empty rows and comments, and refuse a row with the wrong number of fields."""
         block = self.take(~self._is_blank())
         width = len(self.table.names)
-        uneven = block._widths() != width
-        if uneven.any() and self.table.separator in " \t":
-            squeezed = block._squeezed(uneven)
-            block = squeezed if not (squeezed._widths() != width).any() else squeezed._refuse(width)
-        elif uneven.any():
-            block._refuse(width)
+        widths = block._widths()
+        if (widths != width).any() and self.table.separator in " \t":
+            block = block._squeezed(widths != width)
+            widths = block._widths()
+        for row in np.flatnonzero(widths != width)[:1]:
+            raise InputError(
+                f"{self.table.path}, line {block.lines[row]}: {widths[row]} fields where the table has {width}. "
+                "Mend or remove that line. If it is the last, the file may be truncated."
+            )
         return block
-
-    def _refuse(self, width: int) -> "Block":
-        widths = self._widths()
-        row = np.flatnonzero(widths != width)[0]
-        raise InputError(
-            f"{self.table.path}, line {self.lines[row]}: {widths[row]} fields where the table has {width}. "
-            "Mend or remove that line. If it is the last, the file may be truncated."
-        )
 
     def _bytes(self) -> NDArray[np.uint8]:
         return np.frombuffer(self.text, np.uint8)
@@ -190,7 +190,12 @@ class Block:
 
     def _widths(self) -> NDArray[np.integer]:
         separators = self._unquoted(self._bytes() == ord(self.table.separator))
-        return np.add.reduceat(separators.view(np.uint8), self.starts, dtype=np.uint32) + 1
+        # Counting 64 bytes at a time is several times faster than np.add.reduceat.
+        packed = np.packbits(separators, bitorder="little")
+        words = np.pad(packed, (0, 16 - len(packed) % 8)).view("<u8")
+        word, bit = np.divmod(np.append(self.starts, len(self.text)), 64)
+        from_edge_on = np.bitwise_count(words[word] >> bit.astype(np.uint64))
+        return np.diff(np.cumsum(np.bitwise_count(words), dtype=np.intp)[word] - from_edge_on) + 1
 
     def _squeezed(self, rows: NDArray[np.bool_]) -> "Block":
         """In these rows, turn each run of spaces and tabs into one separator, and trim both ends."""
@@ -211,7 +216,7 @@ def open_table(path: str | Path, header: bool | None = None) -> TextTable:
     """Find a table's separator, header and first row from its opening lines."""
     lines, numbers = _opening_lines(path)
     separator = _separator([lines[number] for number in numbers])
-    rows = [_split(lines[number], separator) for number in numbers]
+    rows = [_split(lines[number].removeprefix("# "), separator) for number in numbers]
     width = _usual_width(rows)
     top, has_header = _top_row(rows, width, header)
     names = rows[top] if has_header else [""] * width
@@ -226,26 +231,20 @@ def open_table(path: str | Path, header: bool | None = None) -> TextTable:
 
 
 def _opening_lines(path: str | Path) -> tuple[list[str], list[int]]:
-    """Return the first lines, and the indices of those that are neither empty nor "##" metadata."""
+    """Return the first lines, and the indices of those that are neither empty nor comments."""
     lines: list[str] = []
     numbers: list[int] = []
     for text in read_blocks(path, 1 << 14):
         for line in text.decode(errors="replace").split("\n")[:-1]:
+            if numbers and line.startswith("#") and lines[numbers[-1]].startswith("#"):
+                numbers.pop()  # of a run of comments, only the last can be a header
             if line.strip(" \t,;") and not line.startswith("##"):
                 numbers.append(len(lines))
             lines.append(line)
-        if len(numbers) >= _SAMPLE_LINES and not lines[numbers[-_SAMPLE_LINES // 2]].startswith("#"):
+        if len(numbers) >= _SAMPLE_LINES:
             break
     if not numbers:
         raise InputError(f"{path} is empty. Check the step that wrote it.")
-    comments = sum(lines[number].startswith("#") for number in numbers)
-    numbers = numbers[max(0, comments - 1) if lines[numbers[comments - 1]].startswith("#") else 0 :]
-    if (
-        len(numbers) > 1
-        and lines[numbers[0]].startswith("#")
-        and not _has_values(re.split(r"[\s,;]", lines[numbers[1]]))
-    ):
-        numbers = numbers[1:] if lines[numbers[0]].startswith("# ") else numbers
     return lines, numbers[:_SAMPLE_LINES]
 
 
@@ -264,10 +263,11 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> int:
 def _separator(lines: list[str]) -> str:
     lines = lines[:20]
     by_spaces = [_split(line, " ") for line in lines]
+    spaces_fit = len(set(map(len, by_spaces))) == 1
     for separator in "\t;,":
-        width = _usual_width([_split(line, separator) for line in lines])
-        also_spaces = all(len(row) == len(by_spaces[0]) > width for row in by_spaces)
-        if width > 1 and not also_spaces:
+        rows = [_split(line, separator) for line in lines]
+        spaces_fit_better = spaces_fit and any(len(row) < len(by_spaces[0]) for row in rows)
+        if _usual_width(rows) > 1 and not spaces_fit_better:
             return separator
     return " "
 

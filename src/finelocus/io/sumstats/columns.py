@@ -107,6 +107,16 @@ def choose_columns(source: Source, named: Mapping[str, str | None], trait: str |
     columns.notes.append(f"Read {source.name} as {columns.format.name}.")
     if analysis:
         columns.notes.append(f"Took the statistics of {analysis}.")
+    if analysis and trait is None and not source.sample and analysis.lower() in formats.COMBINED_ANALYSES:
+        columns.warnings.append(
+            f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source fits it: "
+            "choose a population with --trait."
+        )
+    if columns.format.name == "FINEMAP" and any("1" in columns.sample(name) for name in columns.find("flip")):
+        columns.warnings.append(
+            f"The flip column of {source.name} was not applied. Signs are aligned by allele where the LD source has "
+            "alleles; with a bare matrix, reverse those rows' beta yourself."
+        )
     _refuse_repeats(columns)
     _choose_positions(columns)
     _choose_alleles(columns)
@@ -235,7 +245,7 @@ def _choose_alleles(columns: Columns) -> None:
 def _choose_allele_pair(columns: Columns) -> None:
     for first, second, agreed in ALLELE_PAIRS:
         effect, other = columns.find(first), columns.find(second)
-        if effect and (other or agreed):
+        if effect and (other or (agreed and not columns.find("allele2"))):
             if not agreed and first == "allele1":
                 # A tool reports the frequency of the allele that it counts.
                 ones, twos = (columns.find(formats.FREQUENCY_OF[alleles]) for alleles in ("a1 allele1", "a2 allele2"))

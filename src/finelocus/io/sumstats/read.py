@@ -29,7 +29,7 @@ SCHEMA = pl.Schema(
 class Sumstats:
     """Summary statistics in file order, and how they were read."""
 
-    table: pl.DataFrame  # the columns of SCHEMA, then alternative positions and extra columns
+    table: pl.DataFrame  # the columns of SCHEMA, then any of effect_is_alt, alternative positions and extra columns
     name: str
     format: str
     notes: tuple[str, ...]
@@ -58,7 +58,7 @@ def read_sumstats(
         log.info(note)
     for warning in sumstats.warnings:
         log.warning(warning)
-    return sumstats.table
+    return sumstats.table.drop("effect_is_alt", strict=False)
 
 
 def load_sumstats(source: Any, **options: Any) -> Sumstats:

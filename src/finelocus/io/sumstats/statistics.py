@@ -28,7 +28,7 @@ class Digits:
     decimals: int = 300
 
     @classmethod
-    def of(cls, sample: pl.Series) -> "Digits":
+    def of(cls, sample: pl.Series, at_least: int) -> "Digits":
         parts = (
             sample.str.extract_groups(r"^[-+]?(\d*)\.?(\d*)(?:[eE]([-+]?\d{1,6}))?$").struct.unnest().drop_nulls("1")
         )
@@ -39,7 +39,7 @@ class Digits:
         decimals = fraction.str.len_bytes().cast(pl.Int64) - exponent.cast(pl.Int64).fill_null(0)
         # Not the maximum, which a stray 0.30000000000000004 would set.
         usual = [int(counts.quantile(0.9, "higher") or 0) for counts in (significant, decimals)]  # type: ignore[arg-type]
-        return cls(usual[0], min(max(usual[1], 0), 300))
+        return cls(max(usual[0], at_least), min(max(usual[1], at_least), 300))
 
     def error(self, values: Floats) -> Floats:
         """The most by which rounding can have moved each value."""
@@ -86,12 +86,19 @@ class Statistics:
             _check_numeric(columns, role)
         _set_aside_placeholders(columns)
         _check_sufficient(columns)
-        self.digits = {role: Digits.of(columns.sample(columns.name(role))) for role in _NUMBERS if columns.has(role)}
         head = columns.source.head
+        # In a handful of rows, an effect of 0.2 is more likely exact than rounded to one digit.
+        at_least = dict.fromkeys(("beta", "odds_ratio", "se", "z"), 4) if len(head) < _ENOUGH_ROWS else {}
+        self.digits = {
+            role: Digits.of(columns.sample(columns.name(role)), at_least.get(role, 0))
+            for role in _NUMBERS
+            if columns.has(role)
+        }
         self.has_se, self.p_is_log = head.select(
             se=2 * columns.number("se").count() > columns.number("p").fill_null(columns.number("neg_log10_p")).count(),
             p=(columns.number("p") < 0).any() & ~(columns.number("p") > 0).any(),
         ).row(0)
+        self.p_is_log &= not self._p_is_signed()
         self.has_se &= columns.has("se") and columns.has("beta", "odds_ratio")
         with np.errstate(all="ignore"):
             self._cross_check()
@@ -117,23 +124,27 @@ class Statistics:
             if self.columns.format.corrected_p and "z" not in self.columns.named:
                 z = np.where(np.isfinite(from_p.z) & ~best.agrees(from_p, _EXACT_ENOUGH), from_p.z, z)
             z = z if self.has_se else np.where(np.isfinite(z), z, self._from_interval(values, z))
+            z = np.where(np.isinf(values["beta"]), np.inf, z)
             neg_log10_p = values["neg_log10_p"].copy()
             unknown = ~np.isfinite(neg_log10_p)
             neg_log10_p[unknown] = np.abs(log_ndtr(-np.abs(z[unknown])) + math.log(2)) / LN10
             faults = {
                 "its standard error is not a positive number": (values["se"] <= 0) | np.isinf(values["se"]),
                 "p is 0, so z is unknown": np.isinf(values["neg_log10_p"]) & ~np.isfinite(z) & (not self.has_se),
-                "infinite statistic": np.isinf(z) | np.isinf(values["beta"]),
+                "infinite statistic": np.isinf(z),
                 "its effect is rounded to 0, so z has no sign": np.isnan(z) & (values["beta"] == 0) & (not self.has_se),
                 "missing statistic": np.isnan(z),
             }
         # A standard error rounded to 0 is no fault if a z column stands in.
         which = np.where(
-            np.isfinite(z) & ~np.isinf(values["beta"]), len(faults), np.argmax(list(faults.values()), axis=0)
+            np.isfinite(z), len(faults), np.argmax(list(faults.values()), axis=0)
         )
         numbers = {"z": z, "beta": values["beta"], "se": values["se"], "neg_log10_p": neg_log10_p}
         found = {name: pl.Series(np.where(np.isfinite(x), x, np.nan), nan_to_null=True) for name, x in numbers.items()}
         return found | {"fault": pl.Series([*faults, None]).gather(which)}
+
+    def _p_is_signed(self) -> bool:
+        return self.columns.has("p") and self.columns.name("p") in self.columns.roles.get("sign", [])
 
     def _values(self, rows: pl.DataFrame) -> dict[str, Floats]:
         columns = self.columns
@@ -148,7 +159,7 @@ class Statistics:
         values["has_log_p"] = ~np.isnan(values["neg_log10_p"])
         if columns.has("p"):
             text = rows[columns.name("p")]
-            if columns.roles["p"][:1] == columns.roles.get("sign", [])[:1]:
+            if self._p_is_signed():
                 text, values["p"] = text.str.strip_prefix("-"), np.abs(values["p"])
             from_text = -values["p"] / LN10 if self.p_is_log else _neg_log10(text, values["p"])
             values["neg_log10_p"] = np.where(values["has_log_p"], values["neg_log10_p"], from_text)

@@ -7,11 +7,21 @@ from finelocus.io.sumstats.columns import Columns, column, text_of
 
 # 1:123, chr1_123_A_G or chr1_123_A_G_b38
 _LOCATION = r"(?i)^((?:chr)?(?:\d{1,2}|[XYM]|MT))[:_-](\d+)(?:[:_-]([ACGTN]+|<\w+>)[:_/-]([ACGTN]+|<\w+>)(?:_|$)|\b|_)"
-_PARTS = {"chromosome": 1, "position": 2, "other_allele": 3, "effect_allele": 4}
+
+
+def parse_ids(ids: pl.Expr) -> dict[str, pl.Expr]:
+    """Split ids such as chr1:123:A:G into "chromosome" (as written), "position", "first" and "second" allele."""
+    chromosome, position, first, second = (ids.str.extract(_LOCATION, group) for group in (1, 2, 3, 4))
+    return {
+        "chromosome": chromosome,
+        "position": position.cast(pl.Int64, strict=False),
+        "first": first.str.to_uppercase(),
+        "second": second.str.to_uppercase(),
+    }
 
 
 def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
-    """Return an expression for each of the five that the file gives, and for each alternative position."""
+    """Return an expression for each of these that the file gives, and for "effect_is_alt" and further positions."""
     found = {}
     if ids := _id_columns(columns):
         first_of_list = (text_of(name).str.replace(r",rs.*", "") for name in ids)
@@ -25,10 +35,10 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
     others = [text_of(name).str.to_uppercase() for name in columns.roles.get("other_allele", [])]
 
     if located := _located_by(columns, [*columns.roles.get("position", []), *ids]):
-        parts = {role: column(located).str.extract(_LOCATION, group) for role, group in _PARTS.items()}
-        alleles = [parts[role].str.to_uppercase() for role in ("other_allele", "effect_allele")]
+        parts = parse_ids(column(located))
+        alleles = [parts["first"], parts["second"]]
         found.setdefault("chromosome", parts["chromosome"])
-        found.setdefault("position", parts["position"].cast(pl.Int64, strict=False))
+        found.setdefault("position", parts["position"])
         # Ids often list alleles alphabetically, so their order counts only where the format defines it.
         if "effect_allele" not in found and columns.has("variant"):
             found["effect_allele"], others = alleles[1], alleles[:1]
@@ -43,6 +53,10 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
         found["other_allele"] = pl.coalesce(pl.when(other != found["effect_allele"]).then(other) for other in others)
     elif others:
         found["other_allele"] = others[0]
+    if "effect_allele" in found and (references := columns.find("ref")):
+        found["effect_is_alt"] = found["effect_allele"] != text_of(references[0]).str.to_uppercase()
+    elif located and columns.has("variant"):
+        found["effect_is_alt"] = found["effect_allele"] != parts["first"]
     if "chromosome" in found:
         found["chromosome"] = found["chromosome"].map_batches(_normalised, pl.String, is_elementwise=True)
     return found | {alternative_name(name): _position(columns, name) for name in columns.alternative_positions}

@@ -1,0 +1,102 @@
+"""One variant, 1:100 with effect allele G against A, z = 2 and frequency 0.3, as each tool would write it."""
+
+# ruff: noqa: E501
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from finelocus import InputError
+
+ROOT = Path(__file__).parents[3]
+LAYOUTS = [
+    ("GWAS-SSF", "chromosome base_pair_location effect_allele other_allele hazard_ratio standard_error effect_allele_frequency ref_allele", "1 100 G A 1.221403 0.1 0.3 OA"),
+    ("GWAS Catalog", "hm_chrom hm_pos hm_other_allele hm_effect_allele hm_beta hm_effect_allele_frequency effect_allele other_allele beta standard_error", "1 100 A G 0.2 0.3 A G -0.2 0.1"),
+    ("REGENIE", "CHROM GENPOS ID ALLELE0 ALLELE1 A1FREQ TEST BETA SE LOG10P", "1 100 rs1 A G 0.3 ADD 0.2 0.1 1.34199"),
+    ("SAIGE", "CHR POS MarkerID Allele1 Allele2 AF_Allele2 BETA SE Tstat", "1 100 rs1 A G 0.3 0.2 0.1 20"),
+    ("BOLT-LMM", "SNP CHR BP GENPOS ALLELE1 ALLELE0 A1FREQ BETA SE P_BOLT_LMM_INF", "rs1 1 100 0.5 G A 0.3 0.2 0.1 4.6E-02"),
+    ("PLINK 2", "#CHROM POS ID REF ALT A1 ALT_FREQS TEST BETA SE", "1 100 rs1 G A G 0.7 ADD 0.2 0.1"),
+    ("METAL", "MarkerName Allele1 Allele2 Freq1 Weight Zscore Direction", "1:100 g a 0.3 900 2.000 ++"),
+    ("fastGWA", "CHR SNP POS A1 A2 AF1 T SE_T BETA SE", "1 rs1 100 G A 0.3 20 10 0.2 0.1"),
+    ("FinnGen", "#chrom pos ref alt rsids beta sebeta af_alt", "1 100 A G rs1,rs2 0.2 0.1 0.3"),
+    ("Neale", "variant minor_allele n_complete_samples AC ytx beta se", "1:100:A:G A 1000 600 5 0.2 0.1"),
+    ("Pan-UKB", "chr pos ref alt af_EUR beta_EUR se_EUR low_confidence_EUR", "1 100 A G 0.3 0.2 0.1 false"),
+    ("tensorQTL", "phenotype_id variant_id af slope slope_se", "gene chr1_100_A_G_b38 0.3 0.2 0.1"),
+    ("GWAMA", "rs_number reference_allele other_allele eaf beta se", "1:100 G A 0.3 0.2 0.1"),
+    ("GEMMA", "chr rs ps n_miss allele1 allele0 af beta se", "1 rs1 100 3 G A 0.3 0.2 0.1"),
+    ("column names", "Chr Pos(hg19) Tested_Allele Other_Allele Freq_Tested_Allele Effect StdErr", "chr1 100 G A 0.3 0.2 0.1"),
+    ("column names", "CHR BP REF ALT EA AF Z", "01 1e2 G A G 0.7 2"),
+    ("column names", "CHR BP Allele1 Allele2 Freq2 Z", "1 100 A G 0.3 2"),
+    ("column names", "SNP EA EAF LDL.beta LDL.se", "1:100:G:A G 0.3 0.2 0.1"),
+    ("column names", "chr pos a1 a2 freq OR L95 U95", "1 100 G A 0.3 1.221403 1.004012 1.485864"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("case", [str, str.lower, str.upper])
+@pytest.mark.parametrize(("name", "header", "row"), LAYOUTS)
+def test_layout(load, name, header, row, case):
+    sumstats = load(case(header), row)
+    assert name in sumstats.format
+    assert sumstats.effect_allele_known
+    assert any("effect allele is" in note for note in sumstats.notes)
+    table = sumstats.table
+    assert table.select("chromosome", "position", "effect_allele", "other_allele", "status").row(0) == (
+        "1",
+        100,
+        "G",
+        "A",
+        "ok",
+    )
+    assert table.select("z", "frequency").row(0) == pytest.approx((2, 0.3), abs=1e-4)
+
+
+def test_allele1_of_an_unknown_tool_is_not_trusted_until_named(load):
+    lines = "SNP Allele1 Allele2 freq Z", "rs1 A G 0.7 2"
+    unsure = load(*lines)
+    assert not unsure.effect_allele_known
+    assert "--column effect_allele=NAME" in unsure.warnings[0]
+    assert unsure.table.select("frequency", "maf").row(0) == (None, pytest.approx(0.3))
+    named = load(*lines, columns={"effect_allele": "allele1"})
+    assert named.effect_allele_known
+    assert named.table.select("effect_allele", "other_allele").row(0) == ("A", "G")
+
+
+def test_alleles_in_an_id_of_unknown_order_are_not_used(load):
+    lines = "SNP Z", "1:100:A:G 2"
+    assert load(*lines).table.select("position", "effect_allele").row(0) == (100, None)
+    assert load(*lines, columns={"variant": "SNP"}).table["effect_allele"][0] == "G"
+
+
+def test_population_is_chosen_by_trait(load):
+    lines = "chr pos ref alt beta_AFR beta_EUR se_AFR se_EUR", "1 100 A G 0.1 0.2 0.1 0.1"
+    assert load(*lines, trait="eur").table["z"][0] == 2
+    with pytest.raises(InputError, match=r"AFR, EUR.*--trait"):
+        load(*lines)
+
+
+def test_gwas_vcf(load):
+    lines = (
+        "##contig=<ID=1,assembly=HG19/GRCh37>",
+        "##SAMPLE=<ID=b,TotalControls=300,TotalCases=100>",
+        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\ta\tb",
+        "1\t100\t.\tA\tG\t.\tPASS\t.\tES:SE\t1:1\t0.2:0.1",
+        "1\t200\t.\tA\tG\t.\tPASS\t.\tSE:ID:ES\t1:x:1\t0.1:rs2:-0.3",
+        "1\t300\trs3\tA\tG\t.\tPASS\t.\tES:SE\t1:1\t.",
+    )
+    sumstats = load(*lines, trait="b")
+    assert sumstats.build == "GRCh37"
+    assert sumstats.table["variant_id"].to_list() == ["1:100:A:G", "rs2", "rs3"]
+    assert sumstats.table["z"].to_list() == pytest.approx([2, -3, None])
+    assert sumstats.table["n"].to_list() == pytest.approx([300] * 3)
+    with pytest.raises(InputError, match="a, b"):
+        load(*lines)
+
+
+def test_real_files_agree_with_an_independent_reading():
+    folder = ROOT.parent / "shared/data/sumstats"
+    if not folder.exists():
+        pytest.skip("needs the sample data in ../shared")
+    rows = runpy.run_path(str(ROOT / "validation/sumstats_formats.py"))["check_all"](folder)
+    assert len(rows) > 40
+    assert [row for row in rows if "WRONG" in row[-1]] == []
