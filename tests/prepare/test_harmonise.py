@@ -81,7 +81,9 @@ def test_a_palindrome_by_frequency(tmp_path):
 
 def test_a_mislabelled_frequency_column_flips_no_palindrome(tmp_path):
     table = with_palindrome(int(BASE.table["frequency"].arg_min()))
-    locus = read_locus(table.with_columns(frequency=1 - pl.col("frequency")), write_bed(tmp_path / "x.bed", table, CALLS))
+    locus = read_locus(
+        table.with_columns(frequency=1 - pl.col("frequency")), write_bed(tmp_path / "x.bed", table, CALLS)
+    )
     assert_ld(locus, np.corrcoef(CALLS.T))
 
 
@@ -127,7 +129,9 @@ def test_a_swapped_indel_needs_its_frequency_to_agree(tmp_path):
 
 
 def second_at_site(table, **alleles):
-    return edited(table, CAUSAL + 1, position=table["position"][CAUSAL], variant_id=table["variant_id"][CAUSAL], **alleles)
+    return edited(
+        table, CAUSAL + 1, position=table["position"][CAUSAL], variant_id=table["variant_id"][CAUSAL], **alleles
+    )
 
 
 @pytest.mark.parametrize("every_row_swapped", [False, True])

@@ -39,10 +39,14 @@ def assert_least_squares(locus, covariates=(), rows=slice(None), trait=PEOPLE["y
 WRITERS = {
     "ids and a header": lambda table, path: table.to_csv(path),
     "no header": lambda table, path: table.to_csv(path, sep="\t", header=False),
-    "PLINK": lambda table, path: table.set_index([["0"] * 80, table.index]).to_csv(path, sep=" ", index_label=["FID", "IID"]),
+    "PLINK": lambda table, path: table.set_index([["0"] * 80, table.index]).to_csv(
+        path, sep=" ", index_label=["FID", "IID"]
+    ),
     "FID equal to IID": lambda table, path: table.set_index([table.index] * 2).to_csv(path, sep=" ", header=False),
     "people in columns": lambda table, path: table.T.to_csv(path, sep="\t", index_label="id"),
-    "spreadsheet": lambda table, path: table.to_csv(path, sep=";", decimal=",", lineterminator="\r\n", encoding="utf-8-sig"),
+    "spreadsheet": lambda table, path: table.to_csv(
+        path, sep=";", decimal=",", lineterminator="\r\n", encoding="utf-8-sig"
+    ),
 }
 
 

@@ -167,7 +167,9 @@ def test_the_coding_of_males_is_stated(tmp_path):
 def test_traits_share_ld_held_in_memory(files):
     source = open_ld(files[1]).in_memory(Region.parse(FIRST_HUNDRED))
     options = pickle.loads(pickle.dumps(LocusOptions(n=N)))
-    first, second = (build_locus(load_sumstats(BASE.table[rows]), source, options) for rows in (slice(60), slice(40, 90)))
+    first, second = (
+        build_locus(load_sumstats(BASE.table[rows]), source, options) for rows in (slice(60), slice(40, 90))
+    )
     assert np.shares_memory(first.ld.source.dosages, second.ld.source.dosages)
     np.testing.assert_allclose(locus_ld(second), np.corrcoef(CALLS[:, 40:90].T), atol=1e-5)
 
@@ -199,3 +201,12 @@ def test_a_change_in_the_middle_of_a_large_file_is_seen(files, monkeypatch):
     write_bed(files[1], BASE.variants, calls)
     with pytest.raises(InputError, match=r"panel\.bed has changed"):
         reread(provenance)
+
+
+def test_a_file_for_each_chromosome(tmp_path):
+    write_bed(tmp_path / "chr2.bed", ELSEWHERE, CALLS)
+    pattern = tmp_path / "chr{chromosome}"
+    locus = read_locus(pl.concat([BASE.table, ELSEWHERE]), pattern, region="2:1-2000000")
+    assert locus.ld_name == str(tmp_path / "chr2.bed")
+    with pytest.raises(InputError, match="Give --region"):
+        read_locus(ELSEWHERE, pattern)

@@ -51,7 +51,7 @@ def read_individuals(
     options = LocusOptions(min_maf=min_maf, condition_on=condition_on)  # type: ignore[arg-type]
     place = None if region is None else Region.parse(region)
     names = [covariate_names] if isinstance(covariate_names, str) else covariate_names and list(covariate_names)
-    source = open_ld(genotypes, keep=keep)
+    source = open_ld(genotypes, keep=keep, chromosome=place.chromosome if place else None)
     if not isinstance(source, GenotypeSource):
         raise InputError(f"{source.name} is not a file of genotypes. Give bed, pgen, BGEN, VCF, BCF or dosages.")
 

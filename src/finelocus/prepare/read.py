@@ -104,7 +104,9 @@ def read_locus(
     if ld is None:
         raise InputError("The LD is missing. Give --ld: a matrix of correlations, or a file of genotypes.")
 
-    source = open_ld(ld, ld_variants=ld_variants, keep=keep, dataset=dataset)
+    source = open_ld(
+        ld, ld_variants=ld_variants, keep=keep, dataset=dataset, chromosome=place.chromosome if place else None
+    )
     reading = {"columns": columns, "trait": trait, "extra_columns": [weights] if weights else []}
     if match_by == "order" or not source.labelled:
         table, source = _in_order(sumstats, source, place, reading)

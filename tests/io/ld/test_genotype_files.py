@@ -52,7 +52,9 @@ def bare_bgen(folder):
 
 
 def dosage_table(folder):
-    table = VARIANTS.select(CHROM="chromosome", POS="position", ID="variant_id", REF="other_allele", ALT="effect_allele")
+    table = VARIANTS.select(
+        CHROM="chromosome", POS="position", ID="variant_id", REF="other_allele", ALT="effect_allele"
+    )
     table.hstack(pl.DataFrame(EXPECTED.T, PEOPLE)).write_csv(folder / "x.tsv", separator="\t")
     return folder / "x.tsv"
 

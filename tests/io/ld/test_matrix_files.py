@@ -100,7 +100,9 @@ def test_bad_text(tmp_path, content, message):
 def write_bcor(path, width, matrix=R):
     records = b""
     for i, name in enumerate(IDS):
-        record = struct.pack(f"<IH{len(name)}sIH2sI1sI1s", i, len(name), name.encode(), 50 + i, 2, b"01", 1, b"A", 1, b"G")
+        record = struct.pack(
+            f"<IH{len(name)}sIH2sI1sI1s", i, len(name), name.encode(), 50 + i, 2, b"01", 1, b"A", 1, b"G"
+        )
         records += struct.pack("<I", len(record)) + record
     pairs = np.nan_to_num(matrix[np.triu_indices(6, 1)] + 1, nan=3.25)
     codes = np.rint(pairs * 2.0 ** (8 * width - 2)).astype(f"<u{width}").tobytes()

@@ -27,6 +27,7 @@ from finelocus.io.text import read_blocks
 
 __all__ = ["GenotypeSource", "LDSource", "Panel", "open_ld"]
 
+PER_CHROMOSOME = "{chromosome}"
 _READERS: dict[str, Callable[[Path], LDSource]] = {
     ".pgen": Pgen,
     ".bed": Bed,
@@ -50,6 +51,7 @@ def open_ld(
     ld_variants: Any = None,
     keep: str | Path | Sequence[str] | None = None,
     dataset: int | None = None,
+    chromosome: str | None = None,
 ) -> LDSource:
     """Open a source of LD. Genotypes are read only when a locus asks for them.
 
@@ -63,6 +65,8 @@ def open_ld(
         The people to use from a file of genotypes: a file that lists them, or their ids.
     dataset
         The row to use of a FINEMAP master file, from 1.
+    chromosome
+        Stands for ``{chromosome}`` in the name, where each chromosome has its own file.
     """
     listing = _listing(ld_variants)
     if isinstance(ld, LDSource):
@@ -70,7 +74,7 @@ def open_ld(
     elif not isinstance(ld, str | os.PathLike):
         source = _from_memory(ld, read_variant_list(listing) if isinstance(listing, Path) else listing)
     else:
-        path = _find(Path(ld))
+        path = _find(os.fspath(ld), chromosome)
         if is_master(path):
             named = read_master(path, dataset)
             listing = named.z if listing is None and named.ld.suffix not in (".bcor", ".bgen") else listing
@@ -86,14 +90,20 @@ def open_ld(
     return source if keep is None else _with_people(source, keep)
 
 
-def _find(path: Path) -> Path:
-    if path.suffix in _MAIN_FILE:
-        path = path.with_suffix(_MAIN_FILE[path.suffix])
-    for ending in ("", *_READERS, *_TEXT_ENDINGS):
-        if (found := Path(f"{path}{ending}")).is_file():
-            return found
-    what = "is a folder" if path.is_dir() else "does not exist"
-    raise InputError(f"{path} {what}. Give an LD matrix or a file of genotypes.")
+def _find(name: str, chromosome: str | None) -> Path:
+    paths = [Path(name)]
+    if PER_CHROMOSOME in name:
+        if chromosome is None:
+            raise InputError(f"{name} stands for a file per chromosome. Give --region, to say which.")
+        spellings = (chromosome, {"X": "23", "Y": "24"}.get(chromosome, chromosome.zfill(2)))
+        paths = [Path(name.replace(PER_CHROMOSOME, spelling)) for spelling in spellings]
+    for path in paths:
+        main = path.with_suffix(_MAIN_FILE[path.suffix]) if path.suffix in _MAIN_FILE else path
+        for ending in ("", *_READERS, *_TEXT_ENDINGS):
+            if (found := Path(f"{main}{ending}")).is_file():
+                return found
+    what = "is a folder" if paths[0].is_dir() else "does not exist" if main == path else f"has no {main.name} beside it"
+    raise InputError(f"{paths[0]} {what}. Give an LD matrix or a file of genotypes.")
 
 
 def _reader(path: Path) -> Callable[[Path], LDSource]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region, normalised_chromosome
+from finelocus.io.sumstats.variants import parse_ids
 from finelocus.io.text import open_table
 
 #: ``row`` is the source's own handle for a variant. It rises in file order.
@@ -27,7 +28,6 @@ COLUMN_NAMES = {
     "other_allele": ("other_allele", "nea", "oa", "a2", "allele2", "a0", "allele0", "ref", "alt"),
 }
 BIM_COLUMNS = ("chromosome", "variant_id", "genetic_position", "position", "counted_allele", "other_allele")
-_POSITIONAL_ID = r"(?i)^(?:chr)?(\d{1,2}|[XY]|MT)[:_-](\d+)(?:[:_-]([ACGT]+)[:_/-]([ACGT]+))?(?:_b3[78])?$"
 
 
 def variant_table(columns: pl.DataFrame) -> pl.DataFrame:
@@ -49,10 +49,10 @@ def variant_table(columns: pl.DataFrame) -> pl.DataFrame:
 
 def from_ids(ids: Sequence[str] | pl.Series) -> pl.DataFrame:
     """Variants known by name alone. Names such as 19:45411941:T:C give the position and alleles too."""
-    names = pl.Series("variant_id", ids, pl.String)
-    parts = names.str.extract_groups(_POSITIONAL_ID).struct.unnest()
-    parts.columns = ["chromosome", "position", "other_allele", "counted_allele"]
-    table = names.to_frame()
+    table = pl.Series("variant_id", ids, pl.String).to_frame()
+    parts = table.select(**parse_ids(pl.col("variant_id"))).rename(
+        {"first": "other_allele", "second": "counted_allele"}
+    )
     return variant_table(table if parts["position"].has_nulls() else table.hstack(parts))
 
 

@@ -13,7 +13,7 @@ from finelocus.errors import InputError, require
 from finelocus.io.ld.source import GenotypeSource, damaged
 from finelocus.io.ld.variants import span, variant_table
 from finelocus.io.region import Region, normalise_chromosome
-from finelocus.io.text import _is_gzip
+from finelocus.io.text import is_gzip
 
 _COLUMNS = ["row", "variant_id", "chromosome", "position", "other_allele", "counted_allele"]
 _ALLELES_PER_POSITION = 1 << 16
@@ -26,10 +26,7 @@ class Vcf(GenotypeSource):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, path)
-        try:
-            _is_gzip(path)  # checks bgzip's end marker, without which htslib only warns
-        except EOFError as error:
-            raise damaged(path, error) from error
+        is_gzip(path)  # checks bgzip's end marker, without which htslib only warns
         self._indexed = any(Path(f"{path}{suffix}").is_file() for suffix in (".tbi", ".csi"))
         with closing(self._open()) as file:
             self._set_people(pl.Series(file.samples, dtype=pl.String))
