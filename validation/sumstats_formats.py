@@ -17,7 +17,7 @@ from scipy.stats import norm
 from finelocus import InputError
 from finelocus.io.sumstats import load_sumstats
 
-# File pattern: the effect allele's column and a formula for z. The first match is used.
+# File pattern: the effect allele's column and a formula for z, and any further rounding error in it. The first match is used.
 RECIPES = {
     "bolt/*": ("ALLELE1", "BETA / SE"),
     "eqtl_catalogue/FUSION*": ("alt", "beta / se"),
@@ -38,7 +38,7 @@ RECIPES = {
     "metal/*": ("Allele1", "Zscore"),
     "neale/*": ("alt", "tstat"),
     "other/*": ("A1", "Z"),
-    "pgc/daner*": ("A1", "@signed(P, log(OR))"),  # OR is printed to three decimals
+    "pgc/daner*": ("A1", "log(OR) / SE", "0.0005 / SE"),  # an OR above 1 has only three decimals
     "pgc/*": ("a1", "log(odds) / se"),
     "plink1/made_cc.assoc": ("A1", "@signed(P, log(OR))"),
     "plink1/made_cc_ci.assoc": ("A1", "log(OR) / SE"),
@@ -73,7 +73,7 @@ def read_with_pandas(path):
     return table[table["TEST"] == "ADD"] if "TEST" in table else table
 
 
-def compare(table, raw, allele_column, formula):
+def compare(table, raw, allele_column, formula, rounding="0"):
     expected = raw.eval(formula, engine="python", local_dict={"signed": signed}).to_numpy(float)
     usable = np.isfinite(expected)
     if not np.array_equal(usable, (table["status"] == "ok").to_numpy()):
@@ -83,7 +83,8 @@ def compare(table, raw, allele_column, formula):
         if alleles.to_list() != table["effect_allele"].filter(usable).to_list():
             return "WRONG effect allele"
     gap = np.abs(table["z"].to_numpy() - expected)[usable]
-    verdict = "agrees" if (gap <= ABSOLUTE + RELATIVE * np.abs(expected[usable])).all() else "WRONG"
+    allowed = np.asarray(ABSOLUTE + RELATIVE * np.abs(expected) + raw.eval(rounding))[usable]
+    verdict = "agrees" if (gap <= allowed).all() else "WRONG"
     return f"{verdict} with `{formula.replace('@', '').replace('`', '')}`, to {gap.max():.4f}"
 
 
@@ -93,10 +94,10 @@ def check(path, name):
     except InputError as error:
         reason = next((reason for pattern, reason in REFUSALS.items() if fnmatch(name, pattern)), None)
         return name, "", "", "", "", f"refused: {reason}" if reason and reason in str(error) else f"WRONG: {error}"
-    allele, formula = next(recipe for pattern, recipe in RECIPES.items() if fnmatch(name, pattern))
+    allele, *formulas = next(recipe for pattern, recipe in RECIPES.items() if fnmatch(name, pattern))
     table = sumstats.table
     label = "none in the file" if allele is None else allele + ("" if sumstats.effect_allele_known else " (a label)")
-    verdict = compare(table, read_with_pandas(path), allele, formula)
+    verdict = compare(table, read_with_pandas(path), allele, *formulas)
     return name, sumstats.format, label, str(len(table)), str((table["status"] != "ok").sum()), verdict
 
 

@@ -134,6 +134,8 @@ class Block:
         if b'"' in self.text or (self.table.separator != " " and b" " in self.text):
             rows = rows.select(pl.all().str.strip_chars().replace("", None))
         if self.table.decimal_comma:
+            is_grouped = pl.all().str.contains(r"^[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
+            rows = rows.select(pl.when(is_grouped).then(pl.all().str.replace_all(r"\.", "")).otherwise(pl.all()))
             rows = rows.select(pl.all().str.replace(r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", "${1}.${2}"))
         try:
             return rows.collect()
@@ -223,9 +225,7 @@ def open_table(path: str | Path, header: bool | None = None) -> TextTable:
     body = rows[top + has_header :]
     if has_header and len(names) == width - 1 and _has_row_names(lines[numbers[-1]], body):
         names = ["", *names]
-    decimal_comma = separator == ";" or (
-        separator != "," and any(re.match(r"-?0,\d", field) for row in body for field in row)
-    )
+    decimal_comma = separator != "," and _has_decimal_commas([field for row in body for field in row], separator)
     preamble = tuple(lines[: numbers[top] + has_header])
     return TextTable(path, _distinct(names), has_header, separator, decimal_comma, preamble)
 
@@ -289,6 +289,15 @@ def _top_row(rows: list[list[str]], width: int, header: bool | None) -> tuple[in
         return top, True
     # A short row of data is an error, not a title.
     return next((i for i in range(top) if _has_values(rows[i][-2:]) and len(rows[i]) >= width - 2 > 0), top), False
+
+
+def _has_decimal_commas(fields: list[str], separator: str) -> bool:
+    """A field such as 0,5 settles it. 1,234 counts between semicolons, unless other numbers have decimal points."""
+
+    def any_is(pattern: str) -> bool:
+        return any(re.fullmatch(rf"-?{pattern}\d+([eE].*)?", field) for field in fields)
+
+    return any_is("0,") or (separator == ";" and any_is(r"\d+,") and not any_is(r"\d+\."))
 
 
 def _has_row_names(line: str, body: list[list[str]]) -> bool:

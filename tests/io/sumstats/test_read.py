@@ -145,3 +145,16 @@ def test_reading_imports_nothing_heavy(tmp_path):
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path / "gwas.txt"], text=True).split()
     assert "polars" in modules
     assert not {"scipy.stats", "numba", "pandas"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["1;45,411,941;0.5;450,331", "1;45.411.941;0,5;450.331", "1;45 411 941;0,5;450 331", "1;4.5411941e7;.5;450331"],
+)
+def test_numbers_as_spreadsheets_format_them(load, row):
+    assert load("chr;pos;z;n", row).table.select("position", "z", "n").row(0) == (45_411_941, 0.5, 450_331)
+
+
+def test_words_for_positions_are_refused(load):
+    with pytest.raises(InputError, match="'intron', not positions"):
+        load("chr position z", "1 intron 0.5")

@@ -35,6 +35,7 @@ class Columns:
     build: str | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _numbers: dict[str, pl.Expr] = field(default_factory=dict)
 
     def find(self, keys: str) -> list[str]:
         """The file's columns that have one of these keys."""
@@ -50,7 +51,15 @@ class Columns:
         return text_of(self.name(role)) if self.has(role) else pl.lit(None, pl.String)
 
     def number(self, role: str) -> pl.Expr:
-        return number_of(self.name(role)) if self.has(role) else pl.lit(None, pl.Float64)
+        return self.number_in(self.name(role)) if self.has(role) else pl.lit(None, pl.Float64)
+
+    def number_in(self, name: str) -> pl.Expr:
+        """A column as numbers, without the commas or spaces that a spreadsheet puts between thousands."""
+        if name not in self._numbers:
+            is_grouped = self.source.head[name].str.contains(r"^[1-9]\d{0,2}([,\s']\d{3})+(\.\d+)?$").any()
+            text = column(name).str.replace_all(r"[,\s']", "") if is_grouped else column(name)
+            self._numbers[name] = text.cast(pl.Float64, strict=False).fill_nan(None)
+        return self._numbers[name]
 
     def sample(self, name: str) -> pl.Series:
         """The values of a column in the file's first rows, where not missing."""
@@ -75,10 +84,6 @@ def column(name: str) -> pl.Expr:
 
 def text_of(name: str) -> pl.Expr:
     return pl.when(~column(name).is_in(MISSING)).then(column(name))
-
-
-def number_of(name: str) -> pl.Expr:
-    return column(name).cast(pl.Float64, strict=False).fill_nan(None)
 
 
 def look_up(source: Source, name: str) -> str:

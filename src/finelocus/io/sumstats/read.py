@@ -9,7 +9,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region
-from finelocus.io.sumstats.columns import Columns, choose_columns, column, look_up, number_of, remedy, text_of
+from finelocus.io.sumstats.columns import Columns, choose_columns, column, look_up, remedy, text_of
 from finelocus.io.sumstats.samples import frequencies, sample_size
 from finelocus.io.sumstats.sources import open_source
 from finelocus.io.sumstats.statistics import Statistics
@@ -179,7 +179,7 @@ def _extras(chosen: Columns, names: Sequence[str]) -> dict[str, pl.Expr]:
         if name not in SCHEMA:
             found = look_up(chosen.source, name)
             is_text = chosen.sample(found).cast(pl.Float64, strict=False).has_nulls()
-            extras[name] = text_of(found) if is_text else number_of(found)
+            extras[name] = text_of(found) if is_text else chosen.number_in(found)
     return extras
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from finelocus.io.sumstats.columns import Columns, number_of, text_of
+from finelocus.io.sumstats.columns import Columns, text_of
 from finelocus.io.sumstats.formats import FREQUENCY_OF, GENERIC, UNLABELLED_FREQUENCY
 
 
@@ -66,14 +66,17 @@ def _frequency(columns: Columns, variants: dict[str, pl.Expr]) -> tuple[pl.Expr,
         return columns.number("frequency"), True
     for alleles, names in FREQUENCY_OF.items():
         if columns.find(alleles) and columns.find(names) and "effect_allele" in variants:
-            allele, value = text_of(columns.find(alleles)[0]).str.to_uppercase(), number_of(columns.find(names)[0])
+            allele, value = (
+                text_of(columns.find(alleles)[0]).str.to_uppercase(),
+                columns.number_in(columns.find(names)[0]),
+            )
             return pl.when(allele == variants["effect_allele"]).then(value).otherwise(1 - value), True
     # The rest follow the allele that the tool counted, which is in doubt if the user had to name it.
     trusted = columns.effect_allele_known and not ("effect_allele" in columns.named and columns.format is not GENERIC)
     if names_found := columns.find(UNLABELLED_FREQUENCY):
         sample = columns.sample(names_found[0]).cast(pl.Float64, strict=False)
         looks_minor = len(sample) >= 100 and not (sample > 0.5).any()
-        return number_of(names_found[0]), trusted and not looks_minor
+        return columns.number_in(names_found[0]), trusted and not looks_minor
     if columns.has("allele_count"):
         return columns.number("allele_count") / columns.number("allele_number").fill_null(
             2 * columns.number("n")

@@ -136,9 +136,7 @@ class Statistics:
                 "missing statistic": np.isnan(z),
             }
         # A standard error rounded to 0 is no fault if a z column stands in.
-        which = np.where(
-            np.isfinite(z), len(faults), np.argmax(list(faults.values()), axis=0)
-        )
+        which = np.where(np.isfinite(z), len(faults), np.argmax(list(faults.values()), axis=0))
         numbers = {"z": z, "beta": values["beta"], "se": values["se"], "neg_log10_p": neg_log10_p}
         found = {name: pl.Series(np.where(np.isfinite(x), x, np.nan), nan_to_null=True) for name, x in numbers.items()}
         return found | {"fault": pl.Series([*faults, None]).gather(which)}

@@ -87,10 +87,11 @@ def _located_by(columns: Columns, candidates: list[str]) -> str | None:
 
 
 def _position(columns: Columns, name: str) -> pl.Expr:
-    text = column(name)
-    if columns.sample(name).str.contains(",").any():
-        text = text.str.replace_all(",", "", literal=True)
-    return text.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)  # R writes 45000000 as 4.5e+07
+    position = columns.number_in(name).cast(pl.Int64, strict=False)  # by way of floats: R writes 45000000 as 4.5e+07
+    sample = columns.sample(name)
+    if len(sample) and sample.to_frame().select(position).to_series().count() == 0:
+        raise columns.refuse(f"the column {name} holds {sample[0]!r}, not positions", "position")
+    return position
 
 
 def _normalised(names: pl.Series) -> pl.Series:
