@@ -19,7 +19,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data s
 
 @dataclass(frozen=True)
 class Base:
-    table: pl.DataFrame  # variant_id chromosome position effect_allele other_allele frequency beta se n
+    table: pl.DataFrame  # variant_id chromosome position effect_allele other_allele eaf beta se n
     ld: np.ndarray  # counts each effect allele
 
     @property
@@ -33,7 +33,7 @@ class Base:
     def calls(self, people, seed=1):
         """People by variants: counts of the effect allele, cut from normal haplotypes with BASE's correlations."""
         latent = np.random.default_rng(seed).standard_normal((2, people, len(self.ld))) @ np.linalg.cholesky(self.ld).T
-        return (latent < ndtri(self.table["frequency"].to_numpy())).sum(axis=0).astype(np.int8)
+        return (latent < ndtri(self.table["eaf"].to_numpy())).sum(axis=0).astype(np.int8)
 
 
 def base(causal_z=8.0, seed=0):
@@ -52,7 +52,7 @@ def base(causal_z=8.0, seed=0):
             "position": 1_000_000 + 1_003 * place,
             "effect_allele": [pair[0] for pair in alleles],
             "other_allele": [pair[1] for pair in alleles],
-            "frequency": frequency,
+            "eaf": frequency,
             "beta": se * score * np.sqrt((N - 2) / (N - 1 - score**2)),
             "se": se,
             "n": N,
@@ -71,7 +71,7 @@ def edited(table, rows, **values):
 def swapped(table, rows):
     """The same associations, told for the other allele in some rows."""
     changes = {"effect_allele": pl.col("other_allele"), "other_allele": pl.col("effect_allele")}
-    changes |= {"beta": -pl.col("beta"), "frequency": 1 - pl.col("frequency")}
+    changes |= {"beta": -pl.col("beta"), "eaf": 1 - pl.col("eaf")}
     return edited(table, rows, **{name: change for name, change in changes.items() if name in table.columns})
 
 

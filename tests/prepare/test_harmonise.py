@@ -69,7 +69,7 @@ def with_palindrome(row, **values):
 
 
 def test_a_palindrome_by_frequency(tmp_path):
-    rare = int(BASE.table["frequency"].arg_min())
+    rare = int(BASE.table["eaf"].arg_min())
     table = with_palindrome(rare)
     bed = write_bed(tmp_path / "x.bed", table, CALLS)
     for flipped, ending in (([], ""), (rare, ", strand flipped")):
@@ -80,15 +80,13 @@ def test_a_palindrome_by_frequency(tmp_path):
 
 
 def test_a_mislabelled_frequency_column_flips_no_palindrome(tmp_path):
-    table = with_palindrome(int(BASE.table["frequency"].arg_min()))
-    locus = read_locus(
-        table.with_columns(frequency=1 - pl.col("frequency")), write_bed(tmp_path / "x.bed", table, CALLS)
-    )
+    table = with_palindrome(int(BASE.table["eaf"].arg_min()))
+    locus = read_locus(table.with_columns(eaf=1 - pl.col("eaf")), write_bed(tmp_path / "x.bed", table, CALLS))
     assert_ld(locus, np.corrcoef(CALLS.T))
 
 
 def test_a_common_palindrome_by_ld():
-    table = with_palindrome(CAUSAL + 1, frequency=0.48)
+    table = with_palindrome(CAUSAL + 1, eaf=0.48)
     locus = read(other_strand(table, CAUSAL + 1), table)
     assert locus.status[CAUSAL + 1] == "palindromic: resolved by LD, strand flipped"
     assert_ld(locus, BASE.ld)
@@ -106,7 +104,7 @@ def test_a_palindrome_with_no_evidence_of_its_own(flipped, status):
     assert_ld(locus, BASE.ld)
 
 
-INSERTION = edited(BASE.table, CAUSAL, effect_allele="TG", other_allele="T", frequency=0.1)
+INSERTION = edited(BASE.table, CAUSAL, effect_allele="TG", other_allele="T", eaf=0.1)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +122,7 @@ def test_a_swapped_indel_needs_its_frequency_to_agree(tmp_path):
     bed = write_bed(tmp_path / "x.bed", INSERTION, type(BASE)(INSERTION, BASE.ld).calls(400))
     table = swapped(INSERTION, CAUSAL)
     assert read_locus(table, bed).status[CAUSAL] == "alleles swapped"
-    other_variant = read_locus(edited(table, CAUSAL, frequency=0.3), bed)
+    other_variant = read_locus(edited(table, CAUSAL, eaf=0.3), bed)
     assert other_variant.status[CAUSAL] == "dropped: indel with swapped alleles and another frequency"
 
 
@@ -249,7 +247,7 @@ def test_a_matrix_that_counts_minor_alleles_whatever_its_list_says(listed):
 
 
 def test_a_matrix_that_counts_alt_alleles():
-    table = swapped(BASE.table, SOME).drop("frequency", "other_allele").rename({"effect_allele": "A1"})
+    table = swapped(BASE.table, SOME).drop("eaf", "other_allele").rename({"effect_allele": "A1"})
     locus = read(table.with_columns(REF=BASE.table["other_allele"], ALT=BASE.table["effect_allele"]), None)
     assert said(locus, "counts the ALT")
     assert_ld(locus, recoded(SOME))
@@ -265,6 +263,6 @@ def test_statistics_without_alleles_are_flagged_with_genotypes(tmp_path):
     table = swapped(BASE.table, SOME).drop("effect_allele", "other_allele")
     locus = read_locus(table, write_bed(tmp_path / "x.bed", BASE.variants, CALLS))
     assert said(locus, "no alleles")
-    clear = (BASE.table["frequency"] < 0.44).to_numpy()
+    clear = (BASE.table["eaf"] < 0.44).to_numpy()
     expected = recoded(SOME, np.corrcoef(CALLS.T))
     np.testing.assert_allclose(locus_ld(locus)[clear][:, clear], expected[clear][:, clear], atol=1e-5)

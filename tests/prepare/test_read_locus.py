@@ -98,11 +98,11 @@ def test_a_variant_without_a_statistic_is_dropped():
 
 def test_filters_weights_and_conditioning(files):
     table = BASE.table.with_columns(info=np.linspace(0.5, 1, 200), prior=np.arange(200.0))
-    locus = read_locus(table, files[1], min_maf=0.1, min_info=0.6, weights="prior", condition_on="rs1199")
-    assert np.array_equal(locus.used, (table["info"] >= 0.6) & (table["frequency"] >= 0.1))
+    locus = read_locus(table, files[1], min_maf=0.1, min_info=0.6, weights="prior", condition_on="rs1198")
+    assert np.array_equal(locus.used, (table["info"] >= 0.6) & (table["eaf"] >= 0.1))
     assert set(locus.status[~locus.used]) == {"dropped: INFO below 0.6", "dropped: MAF below 0.1"}
     np.testing.assert_array_equal(locus.column("weight"), np.arange(200))
-    assert locus.condition_on.tolist() == [199]
+    assert locus.condition_on.tolist() == [198]
 
 
 def test_uneven_sample_sizes_survive_a_given_n():

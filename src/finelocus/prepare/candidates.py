@@ -1,7 +1,7 @@
 """Which variants of the LD source each statistic might belong to: by position, by id, or by order."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -55,10 +55,14 @@ def find_candidates(
             trial = _by_position(mine.with_columns(position=positions), source)
             if trial.matched > found.matched:
                 found = Candidates(trial.pairs, trial.variants, f"position ({column})", column)
-    if match_by != "id" and found.is_poor(len(mine)) and _has(mine, "variant_id"):
-        found = _rescued_by_id(found, _by_id(mine, source, region), name, source, match_by)
-    elif match_by is None and _has(mine, "variant_id"):
-        found = _with_namesakes(found, mine)
+    if match_by != "id" and _has(mine, "variant_id") and found.pairs["same_id"].sum() < len(mine):
+        if found.position_column:
+            mine = mine.with_columns(position=other_positions[found.position_column])
+        namesakes = _joined(mine, found.variants, "variant_id", "their_id")
+        if found.is_poor(len(mine)) or 2 * len(_moved(namesakes)) > found.matched:
+            found = _rescued_by_id(found, _by_id(mine, source, region), name, source, match_by)
+        elif match_by is None:
+            found = _with_namesakes(found, namesakes)
     if found.matched == 0:
         raise _no_overlap(found, mine, name, source)
     return found
@@ -115,24 +119,23 @@ def _by_id(mine: pl.DataFrame, source: LDSource, region: Region | None) -> Candi
     return Candidates(_joined(mine, variants, "variant_id", "their_id"), variants, "id")
 
 
-def _with_namesakes(found: Candidates, mine: pl.DataFrame) -> Candidates:
+def _moved(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pairs.filter(pl.col("sign").is_not_null() & ~pl.col("same_position"))
+
+
+def _with_namesakes(found: Candidates, namesakes: pl.DataFrame) -> Candidates:
     """Add pairs by id for the statistics that their position did not place."""
-    placed = found.pairs.filter(pl.col("sign").is_not_null())["statistic"]
-    left = mine.filter(~pl.col("statistic").is_in(placed.implode()))
-    if left.is_empty():
-        return found
-    extra = _joined(left, found.variants, "variant_id", "their_id").filter(~pl.col("same_position").fill_null(False))
-    return Candidates(pl.concat([found.pairs, extra]), found.variants, found.route, found.position_column)
+    placed = found.pairs.filter(pl.col("sign").is_not_null())
+    extra = namesakes.join(placed, on="statistic", how="anti").filter(~pl.col("same_position").fill_null(False))
+    return replace(found, pairs=pl.concat([found.pairs, extra]))
 
 
 def _rescued_by_id(
     by_position: Candidates, by_id: Candidates, name: str, source: LDSource, match_by: MatchBy | None
 ) -> Candidates:
-    if by_id.matched <= by_position.matched:
-        return by_position
-    moved = by_id.pairs.filter(pl.col("sign").is_not_null() & ~pl.col("same_position"))
-    if 2 * len(moved) < by_id.matched:
-        return by_position if match_by else by_id
+    moved = _moved(by_id.pairs)
+    if 2 * len(moved) <= max(by_id.matched, by_position.matched):
+        return by_id if by_id.matched > by_position.matched and match_by is None else by_position
     example = moved.row(0, named=True)
     cause = (
         f"The ids of {name} and {source.name} match but their positions do not, so they are on different genome "

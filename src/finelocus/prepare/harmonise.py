@@ -164,6 +164,7 @@ class _Evidence:
         self._ld, self._index = ld, np.array(matches["ld_index"].to_numpy(), np.int64)
         self.z, self.frequency = matched["z"].to_numpy(), matched["frequency"].to_numpy()
         self.counted_frequency = matches["counted_frequency"].to_numpy()
+        self._palindromic = matches["palindromic"].to_numpy()
 
     def _usable(self) -> tuple[Integers, LDRows]:
         selection = self._ld.select(self._index)
@@ -175,7 +176,8 @@ class _Evidence:
         if all(abs(sign @ conventions[default]) == len(sign) for sign in conventions.values()):
             return default
         usable, rows = self._usable()
-        return best_convention(self.z[usable], rows, {name: sign[usable] for name, sign in conventions.items()})
+        z = np.where(self._palindromic, 0, self.z)[usable]  # their strand is a question of its own
+        return best_convention(z, rows, {name: sign[usable] for name, sign in conventions.items()})
 
     def strand_by_ld(self, sign: Floats, open_: Flags, log_prior_odds: float) -> Floats:
         usable, rows = self._usable()

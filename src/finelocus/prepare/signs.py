@@ -19,7 +19,7 @@ _TILE, _MARGIN = 512, 128  # proxies are sought within a tile of neighbouring va
 def frequencies_agree(own: Floats, panel: Floats) -> bool:
     """Whether both give the same allele's frequency, judged where that is plain to see. Columns may be mislabelled."""
     telling = (np.abs(own - 0.5) > 0.15) & (np.abs(panel - 0.5) > 0.15)
-    return not telling.any() or bool(np.mean((own > 0.5)[telling] == (panel > 0.5)[telling]) >= 0.9)
+    return not telling.any() or bool(np.mean((own > 0.5)[telling] == (panel > 0.5)[telling]) >= 0.98)
 
 
 def strand_by_frequency(own: Floats, panel: Floats, plain: Flags) -> Floats:

@@ -122,8 +122,8 @@ def test_pgen_dosages(tmp_path):
 
 def test_each_alt_allele_of_a_pgen_site(tmp_path):
     with pgenlib.PgenWriter(bytes(tmp_path / "x.pgen"), 3, 2, False, allele_ct_limit=3) as writer:
-        writer.append_alleles(np.int32([0, 1, 1, 2, 2, 2]), 3)
-        writer.append_alleles(np.int32([0, 0, 0, 1, 1, 1]), 2)
+        writer.append_alleles(np.int32([0, 1, 1, 2, 2, 2]), False, allele_ct=3)
+        writer.append_alleles(np.int32([0, 0, 0, 1, 1, 1]), False, allele_ct=2)
     (tmp_path / "x.pvar").write_text("#CHROM\tPOS\tID\tREF\tALT\n1\t5\ta\tA\tC,G\n1\t6\tb\tT\tC\n")
     (tmp_path / "x.psam").write_text("#IID\np0\np1\np2\n")
     source = open_ld(tmp_path / "x")

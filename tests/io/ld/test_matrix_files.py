@@ -71,10 +71,12 @@ def test_tiny_matrices(tmp_path, content, size):
 
 @pytest.mark.parametrize(("separator", "mark"), [(" ", "nan"), ("\t", "NA"), (",", "")])
 @pytest.mark.parametrize("row", [0, 2, 5])
-def test_missing_rows_stay_missing(tmp_path, separator, mark, row):
+@pytest.mark.parametrize("names", [None, IDS])
+def test_missing_rows_stay_missing(tmp_path, separator, mark, row, names):
     holed = R.copy()
     holed[row] = holed[:, row] = np.nan
-    (path := tmp_path / "ld.txt").write_text(text(separator, holed).replace("nan", mark))
+    header = separator.join(["", *names]) + "\n" if names else ""
+    (path := tmp_path / "ld.txt").write_text(header + text(separator, holed, names).replace("nan", mark))
     source = open_ld(path)
     np.testing.assert_allclose(source.load(source.variants()).ld.matrix, holed, atol=1e-6)
 
@@ -142,7 +144,7 @@ def test_formats_give_any_rows(tmp_path, name):
 @pytest.mark.parametrize("name", [name for name in WRITERS if name != "pairs.ld"])
 def test_truncated_files_are_named(tmp_path, name):
     WRITERS[name](path := tmp_path / name)
-    path.write_bytes(path.read_bytes()[:-24])
+    path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=f"{name} is truncated"):
         open_ld(path)
 

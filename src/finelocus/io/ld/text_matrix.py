@@ -21,6 +21,7 @@ from finelocus.ld import check_matrix_size
 _OPENING_LINES = 12
 _BATCH_VALUES = 1 << 20
 _NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_FILLER = b" \t,;"
 _MISSING = {mark.encode() for mark in MISSING}
 
 
@@ -65,17 +66,17 @@ def _real_names(names: list[str]) -> list[str]:
 
 
 def _lines(path: Path, block_bytes: int | None = None) -> Iterator[tuple[int, bytes]]:
-    """The lines that hold something, with their numbers."""
+    """The lines that are not empty, with their numbers."""
     number = 0
     for text in read_blocks(path, block_bytes):
         for line in (text.replace(b'"', b"") if b'"' in text else text).split(b"\n")[:-1]:
             number += 1
-            if line.lstrip(b" \t,;"):
+            if line:
                 yield number, line
 
 
 def _fields(line: bytes, separator: bytes) -> list[bytes]:
-    return line.split() if separator == b" " else [field.strip() for field in line.rstrip(separator).split(separator)]
+    return line.split() if separator == b" " else [field.strip() for field in line.split(separator)]
 
 
 def _is_value(field: bytes) -> bool:
@@ -83,25 +84,26 @@ def _is_value(field: bytes) -> bool:
 
 
 def _find_layout(path: Path) -> _Layout:
-    opening = list(islice(_lines(path, 1 << 16), _OPENING_LINES))
+    opening = list(islice((item for item in _lines(path, 1 << 16) if item[1].strip(_FILLER)), _OPENING_LINES))
     if not opening:
         raise InputError(f"{path} is empty. Check the step that wrote it.")
-    last = opening[-1][1].strip()
-    separator = next((mark for mark in (b";", b"\t") if mark in last), b" ")
+    last = opening[-1][1].strip(b" ")
+    separator = next((mark for mark in (b";", b"\t") if mark in last.rstrip(b"\t") or mark * 2 in last), b" ")
     if separator == b" " and b"," in last and all(field.endswith(b",") for field in last.split()[:-1]):
         separator = b","
     rows = [_fields(line, separator) for _, line in opening]
     named = not _is_value(rows[-1][0]) or _is_counting([row[0] for row in rows[-3:]])
 
     def holds_numbers(row: list[bytes]) -> bool:
-        values = row[named:][:50]
-        labels = named and not row[0] and row is rows[0]
-        return 2 * sum(map(_is_value, values)) > len(values) and not labels and not _is_counting(values)
+        values = [field for field in row[named:] if field][:50]
+        if not values:  # a variant with no correlations, or a title in a spreadsheet
+            return named and row is not rows[0]
+        return 2 * sum(map(_is_value, values)) > len(values) and not (named and not row[0]) and not _is_counting(values)
 
     top = next((i for i, row in enumerate(rows) if holds_numbers(row) and (named or _is_value(row[0]))), None)
     if top is None:
         raise InputError(f"{path} is not a matrix of numbers. Give signed correlations, or a file of genotypes.")
-    header = [field.decode(errors="replace").lstrip("# ") for field in rows[top - 1]] if top else None
+    header = [field.decode(errors="replace").lstrip("# ") for field in rows[top - 1] if field] if top else None
     return _Layout(separator, opening[top][0], header, named)
 
 
@@ -116,8 +118,12 @@ def _parse(path: Path, layout: _Layout) -> tuple[NDArray[np.float32], list[str]]
     widths: list[int] = []
     batch: list[bytes] = []
     rows: list[NDArray[np.float32]] = []
-    waiting = 0
+    blank_rows: list[int] = []  # where lines of nothing but separators stood
+    waiting = columns = 0
     for number, line in _lines(path):
+        if not line.lstrip(_FILLER):
+            blank_rows.append(len(widths))
+            continue
         if number < layout.first_line:
             continue
         if separator == b" ":
@@ -125,16 +131,27 @@ def _parse(path: Path, layout: _Layout) -> tuple[NDArray[np.float32], list[str]]
         if layout.has_row_names:
             name, _, line = line.partition(separator)
             names.append(name.strip().decode(errors="replace"))
+        length = len(line)
         batch.append(line := line.rstrip(separator + b" "))
         numbers.append(number)
         widths.append(int(np.count_nonzero(np.frombuffer(line, np.uint8) == ord(separator))) + 1)
+        columns = max(columns, widths[-1] + length - len(line))
         check_matrix_size(max(widths[-1], len(widths)), str(path))
         if (waiting := waiting + widths[-1]) > _BATCH_VALUES:
             rows += _numbers(path, batch, separator, numbers[len(rows) :], widths[len(rows) :])
             batch, waiting = [], 0
     if batch:
         rows += _numbers(path, batch, separator, numbers[len(rows) :], widths[len(rows) :])
+    if columns == len(rows) + len(blank_rows) and separator != b" " and _ends_in_empty_cells(widths, len(blank_rows)):
+        rows = [np.pad(row, (0, columns - len(row)), constant_values=np.nan) for row in rows]
+        for place in reversed(blank_rows):
+            rows.insert(place, np.full(columns, np.nan, np.float32))
     return _square(path, rows, numbers), names
+
+
+def _ends_in_empty_cells(widths: list[int], blank_rows: int) -> bool:
+    """Whether this is a square whose missing values are empty cells, as pandas writes them, and not a triangle."""
+    return set(widths) - {1} == {max(widths)} and (blank_rows > 0 or min(widths) < len(widths)) and len(widths) > 2
 
 
 def _has_run_of_spaces(line: bytes) -> bool:
