@@ -17,7 +17,7 @@ from scipy.stats import norm
 from finelocus import InputError
 from finelocus.io.sumstats import load_sumstats
 
-# File pattern: the effect allele's column and a formula for z, and any further rounding error in it. The first match is used.
+# File pattern: the effect allele's column, a formula for z, and any further rounding error. The first match is used.
 RECIPES = {
     "bolt/*": ("ALLELE1", "BETA / SE"),
     "eqtl_catalogue/FUSION*": ("alt", "beta / se"),

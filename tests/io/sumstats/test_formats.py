@@ -28,6 +28,7 @@ LAYOUTS = [
     ("column names", "Chr Pos(hg19) Tested_Allele Other_Allele Freq_Tested_Allele Effect StdErr", "chr1 100 G A 0.3 0.2 0.1"),
     ("column names", "CHR BP REF ALT EA AF Z", "01 1e2 G A G 0.7 2"),
     ("column names", "CHR BP Allele1 Allele2 Freq2 Z", "1 100 A G 0.3 2"),
+    ("column names", "MarkerName Allele1 Allele2 Freq.Allele1.HapMapCEU b SE", "chr1:100 g a 0.3 0.2 0.1"),
     ("column names", "SNP EA EAF LDL.beta LDL.se", "1:100:G:A G 0.3 0.2 0.1"),
     ("column names", "chr pos a1 a2 freq OR L95 U95", "1 100 G A 0.3 1.221403 1.004012 1.485864"),
 ]  # fmt: skip

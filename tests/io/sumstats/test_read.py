@@ -158,3 +158,7 @@ def test_numbers_as_spreadsheets_format_them(load, row):
 def test_words_for_positions_are_refused(load):
     with pytest.raises(InputError, match="'intron', not positions"):
         load("chr position z", "1 intron 0.5")
+
+
+def test_typeset_minus_sign(load):
+    assert load("id z", "a 1.5", "b −2.5").table["z"].to_list() == [1.5, -2.5]

@@ -54,10 +54,12 @@ class Columns:
         return self.number_in(self.name(role)) if self.has(role) else pl.lit(None, pl.Float64)
 
     def number_in(self, name: str) -> pl.Expr:
-        """A column as numbers, without the commas or spaces that a spreadsheet puts between thousands."""
+        """A column as numbers, allowing for marks between thousands and for a typeset minus sign."""
         if name not in self._numbers:
             is_grouped = self.source.head[name].str.contains(r"^[1-9]\d{0,2}([,\s']\d{3})+(\.\d+)?$").any()
             text = column(name).str.replace_all(r"[,\s']", "") if is_grouped else column(name)
+            if self.source.head[name].str.contains("−").any():
+                text = text.str.replace_all("−", "-")
             self._numbers[name] = text.cast(pl.Float64, strict=False).fill_nan(None)
         return self._numbers[name]
 
@@ -139,7 +141,7 @@ def _check_named(source: Source, named: Mapping[str, str | None]) -> dict[str, l
 
 
 def _by_key(names: Iterable[str]) -> dict[str, str]:
-    return {formats.without_count(key(name))[0]: name for name in reversed(list(names))}
+    return {formats.bare_key(name): name for name in reversed(list(names))}
 
 
 def _words(name: str) -> list[str]:

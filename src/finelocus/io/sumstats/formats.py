@@ -20,7 +20,7 @@ ALIASES = {
     "other_allele": "otherallele oa nea noneffectallele noneffallele neffallele alleleother a2other noncodedallele "
     "noncodingallele nontestedallele nonriskallele decallele baselineallele omitted",
     "beta": "beta b effect effects effectsize betahat bhat estimate effectestimate est es slope logor lnor logodds "
-    "logoddsratio loghr stdbeta effecta1 betaa1 coef coefficient",
+    "logoddsratio loghr stdbeta effecta1 betaa1 effectalt betaalt coef coefficient",
     "odds_ratio": "oddsratio or ora1 orx hazardratio hr",
     "se": "se standarderror stderr stderror sebeta betase sebetahat sehat shat seb slopese logorse selogor selnor "
     "stderrlogor logoddsse effectse seeffect estse standarderrorofbeta",
@@ -30,7 +30,7 @@ ALIASES = {
     "sign": "sign direction signedp signedpvalue signedlog10p signedlogp",
     "p": "p pvalue pval pvalnominal nominalp pvaluenominal pwald pvalueassociation pgc gcpvalue signedp signedpvalue",
     "neg_log10_p": "neglog10p neglog10pvalue neglog10pval mlogp mlog10p minuslog10p nlog10p log10p log10pvalue "
-    "log10pval minuslog10pval lp logp signedlog10p signedlogp",
+    "log10pval pvalueneglog10 minuslog10pval lp logp signedlog10p signedlogp",
     "n": "n samplesize totalsamplesize ntotal totaln ntot nsamples nsample nrsamples numsamples obsct nmiss nobs "
     "ncompletesamples nanalyzed nanalysed nind",
     "n_effective": "neff neffective effectiven effectivesamplesize",
@@ -216,6 +216,7 @@ FORMATS = (
 GENERIC = Format("a table read by its column names")
 ID_AND_Z = Format("a list of ids and z-scores")
 
+_PANEL_IN_NAME = re.compile(r"(?<=[12])(hapmap|1000g|1kg|hrc|ukb).*")  # as in Freq.A1.1000G.EUR
 _COUNT_IN_NAME = re.compile(r"(frq[au])(\d+)")
 
 
@@ -228,6 +229,12 @@ def without_count(name_key: str) -> tuple[str, int | None]:
     """Split the number of people from a daner name such as FRQ_A_5621."""
     match = _COUNT_IN_NAME.fullmatch(name_key)
     return (match[1], int(match[2])) if match else (name_key, None)
+
+
+def bare_key(name: str) -> str:
+    """The key of a name, less a number of people or the panel that a frequency came from."""
+    name_key = without_count(key(name))[0]
+    return _PANEL_IN_NAME.sub("", name_key) if name_key.startswith("freq") else name_key
 
 
 def recognise(keys: Collection[str]) -> Format:
