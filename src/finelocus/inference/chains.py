@@ -1,0 +1,87 @@
+"""Chain states, and the buffers through which Python drives the sampler's kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from finelocus.inference.problem import MAX_COUNT, Problem
+from finelocus.kernels.jumps import Proposal
+from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.sampler import Plan, advance
+from finelocus.kernels.tally import N_EVENTS, N_SAMPLES, Tally
+
+NO_PROPOSAL = Proposal(np.empty(0, np.float32), np.empty((0, 0, 0), np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Where a chain is."""
+
+    slots: Integers
+    inverse_sd: Floats
+    log_mass: float = -np.inf  # roughly, of the mode around it
+
+
+def empty_tally(groups: int, chains: int, cap: int, planes: int, size: int) -> Tally:
+    """Records for ``chains`` chains, and for walks in the groups after them."""
+    return Tally(
+        inclusion=np.zeros((chains + 1, cap + 1, planes, size)),
+        visits=np.zeros((3, groups, cap + 1)),
+        events=np.empty((0, 3), np.int32),
+        log_odds=np.empty(0),
+        samples=np.empty((0, 2 + cap), np.int32),
+        patterns=np.empty((0, cap), np.int64),
+        filled=np.zeros(2, np.int64),
+    )
+
+
+class Runner:
+    """Advances chains on one problem. They share its row cache, one stream of random numbers and one tally."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.proposal = problem, NO_PROPOSAL
+        self.cache, self.work = problem.workspace()
+        self.work.random[0] = seed
+        self.n_studies = len(problem.ld)
+        self.tally = empty_tally(0, 0, 0, 0, 0)
+        self.seen = np.zeros((1 + 3 * self.n_studies, len(problem)))
+        self._slots = np.zeros((MAX_COUNT + 2, 1 + self.n_studies), np.int64)
+
+    def start(self) -> State:
+        """The state with no causal variant."""
+        return State(self._slots[:0].copy(), np.ones(self.n_studies))
+
+    def advance(self, state: State, plan: Plan) -> State:
+        """Run a chain on from ``state``."""
+        count, problem, work = len(state.slots), self.problem, self.work
+        self._slots[:count], work.inverse_sd[:] = state.slots, state.inverse_sd
+        if plan.group >= 0:
+            self._reserve(plan.sweeps, plan.sweeps * (len(plan.log_count_weight) + plan.jumps))
+        count, log_mass = advance(
+            problem.model,
+            problem.patterns,
+            self.cache,
+            work,
+            self.tally,
+            self.proposal,
+            self.seen,
+            plan,
+            self._slots,
+            count,
+        )
+        return State(self._slots[:count].copy(), work.inverse_sd.copy(), log_mass)
+
+    def _reserve(self, samples: int, events: int) -> None:
+        for counter, wanted, names in (
+            (N_SAMPLES, samples, ("samples", "patterns")),
+            (N_EVENTS, events, ("events", "log_odds")),
+        ):
+            used = self.tally.filled[counter]
+            if used + wanted > len(getattr(self.tally, names[0])):
+                for name in names:
+                    old = getattr(self.tally, name)
+                    new = np.empty((4 * (used + wanted), *old.shape[1:]), old.dtype)
+                    new[:used] = old[:used]
+                    self.tally = self.tally._replace(**{name: new})

@@ -1,0 +1,1 @@
+"""Compare the statistics with the LD, and repair what can be repaired."""

@@ -1,0 +1,185 @@
+"""The sampling engine: search, warm up, then run the chains in rounds until the Monte Carlo error meets its target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from finelocus.errors import InputError
+from finelocus.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, normalised, plausible_counts
+from finelocus.inference import estimates
+from finelocus.inference.chains import Runner, State, empty_tally
+from finelocus.inference.problem import MAX_COUNT, Problem
+from finelocus.inference.search import find_modes
+from finelocus.kernels.jumps import Proposal
+from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.sampler import Plan
+from finelocus.kernels.tally import N_SAMPLES
+from finelocus.priors.count import CountPrior
+from finelocus.settings import MCMC
+
+FIRST_CAP = 10
+HEADROOM = 5  # counts above the best mode's
+FORCE = 1e7  # log weight per count that makes a walk go one way
+WALKS = 4  # down to no variants, at the least
+FIRST_SWEEPS = 24  # per chain
+BURN_IN = 3
+MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """An engine's result."""
+
+    evidence: Evidence
+    converged: bool = True
+    by_study: tuple[Evidence, ...] = ()  # of a joint model: the same counts, with the variants that act in each study
+
+
+def count_cap(prior: CountPrior, n_variants: int, wanted: int) -> int:
+    """The largest count to consider: all that a finite prior allows, or ``wanted`` for an unbounded one."""
+    limit = min(n_variants, MAX_COUNT)
+    if prior.max_count is not None and prior.max_count > MAX_COUNT:
+        raise InputError(f"The count prior reaches {prior.max_count} causal variants; the limit is {MAX_COUNT}.")
+    return min(limit, wanted if prior.max_count is None else max(prior.max_count, 1))
+
+
+def sample(problem: Problem, prior: CountPrior, engine: MCMC, seed: int) -> Run:
+    """Sample the posterior, raising the cap on the count while the posterior presses on it."""
+    runner = Runner(problem, int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]))
+    limit, reach = count_cap(prior, len(problem), MAX_COUNT), 2 * FIRST_CAP
+    while True:
+        reach = count_cap(prior, len(problem), reach)
+        modes = find_modes(runner, _bridged(prior.log_pmf(reach, len(problem))) - problem.log_total_weight(reach))
+        if reach == limit or len(modes[0].slots) < reach:
+            break
+        reach = MAX_COUNT
+    cap = count_cap(prior, len(problem), max(FIRST_CAP, max(len(mode.slots) for mode in modes) + HEADROOM))
+    while True:
+        log_prior = prior.log_pmf(cap, len(problem))
+        run = _sample_up_to(runner, modes, log_prior, engine, open_ended=cap < limit)
+        if run is not None:
+            return run
+        cap = min(limit, cap + max(HEADROOM, cap // 2))
+
+
+def _bridged(log_prior: Floats) -> Floats:
+    """The prior for the search: gaps are filled in, and steep slopes lead back from beyond its ends."""
+    k, allowed = np.arange(len(log_prior)), np.flatnonzero(log_prior > -np.inf)
+    return np.interp(k, allowed, log_prior[allowed]) - FORCE * np.abs(k - np.clip(k, allowed[0], allowed[-1]))
+
+
+def _sample_up_to(
+    explorer: Runner, modes: list[State], log_prior: Floats, engine: MCMC, open_ended: bool
+) -> Run | None:
+    """Sample with counts up to the prior's length. None means that this cap binds."""
+    cap, chains = len(log_prior) - 1, engine.chains
+    runner, states = _warm_up(explorer, modes[:chains], cap, chains)
+    problem, pool = runner.problem, len(runner.proposal.variants)
+    log_total_weight = problem.log_total_weight(cap)
+    log_z = np.concatenate([[0], np.cumsum(estimates.log_steps(runner.tally)[0])])
+    if not np.isfinite(log_prior + log_z).any():
+        raise no_allowed_count()
+    done, sweeps = 0, min(FIRST_SWEEPS, engine.max_sweeps // chains)
+    while True:
+        plan = Plan(
+            log_count_weight=_sampling_weights(log_prior - log_total_weight + log_z, log_z),
+            sweeps=sweeps,
+            dwell=0,
+            full_every=int(np.clip(np.sqrt((done + sweeps) / FIRST_SWEEPS * len(problem) / pool / 2), 1, 32)),
+            jumps=2 if len(modes) == 1 and not done else 6,
+            group=0,
+            learn_up_to=-1,
+        )
+        for chain in range(chains):
+            if not done:
+                states[chain] = runner.advance(states[chain], plan._replace(sweeps=BURN_IN, group=-1, jumps=0))
+            states[chain] = runner.advance(states[chain], plan._replace(group=chain))
+        done += sweeps
+        steps, step_mcse = estimates.log_steps(runner.tally)
+        log_z = np.concatenate([[0], np.cumsum(steps)])
+        mean, mcse, spent = estimates.inclusion(runner.tally, pool)
+        no_draws = np.empty((0, cap), np.int64), np.empty(0)
+        planes = [
+            Evidence(log_z - log_total_weight, step_mcse, spent, mean[:, plane], mcse[:, plane], *no_draws)
+            for plane in range(mean.shape[1])
+        ]
+        posteriors = [evidence.posterior(log_prior) for evidence in planes]
+        if open_ended and posteriors[0].counts[-1] > MAX_MASS_AT_CAP:
+            return None
+        shortfall = max(posterior.pip_mcse.max() for posterior in posteriors) / engine.target_mcse
+        converged = shortfall <= 1 and posteriors[0].rough_mass <= MAX_ROUGH_MASS / 2
+        sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, engine.max_sweeps // chains - done)
+        if converged or sweeps == 0:
+            return _finish(runner, planes, bool(converged))
+
+
+def no_allowed_count() -> InputError:
+    """The error for a prior whose every count has Bayes factor 0."""
+    return InputError(
+        "The count prior asks for more causal variants than the locus can hold, as near-duplicates never share a "
+        "configuration. Allow smaller counts."
+    )
+
+
+def _warm_up(explorer: Runner, modes: list[State], cap: int, chains: int) -> tuple[Runner, list[State]]:
+    """Walk from the modes through every count. Return a runner whose leading variants are the pool, and its starts."""
+    problem, k = explorer.problem, np.arange(cap + 1.0)
+    walks = max(len(modes), WALKS if len(modes[0].slots) < FIRST_CAP else 1)
+    planes = 1 if problem.patterns is None else 1 + len(problem.ld)
+    explorer.tally = empty_tally(chains + walks + 1, chains, cap, planes, len(problem))
+    for walk in range(walks):
+        mode = modes[walk % len(modes)]
+        explorer.advance(mode, Plan(-FORCE * k, 2 * len(mode.slots) + 2, 2, 1, 0, chains + walk, cap))
+    rising = Plan(FORCE * k, cap + 1 - len(modes[0].slots), 1, 1, 0, chains + walks, len(modes[0].slots) + 1)
+    explorer.advance(modes[0], rising)
+
+    seen, tally = explorer.seen, explorer.tally
+    order = np.argsort(seen[0] == 0, kind="stable")
+    place: Integers = np.append(np.argsort(order), -1)
+    runner = Runner(problem.take(order), int(explorer.work.random[0]))
+    runner.proposal = _proposal(seen[:, order[: max(np.count_nonzero(seen[0]), 1)]], problem.patterns is not None)
+    tally.inclusion[-1] = tally.inclusion[-1][..., order]
+    samples = tally.samples[: tally.filled[N_SAMPLES], 2:]
+    samples[:] = place[samples]
+    runner.tally = tally
+    starts = [replace(mode, slots=np.column_stack([place[mode.slots[:, 0]], mode.slots[:, 1:]])) for mode in modes]
+    return runner, [starts[chain % len(starts)] for chain in range(chains)]
+
+
+def _proposal(seen: Floats, joint: bool) -> Proposal:
+    """What a slot held in warm-up, flattened so that rare modes are still proposed."""
+    weight = np.maximum(seen[0], 1e-12)
+    acting = np.maximum(seen[1::3], 1e-12)
+    mean = seen[2::3] / acting
+    spread = np.sqrt(1 + np.maximum(seen[3::3] / acting - mean**2, 0) + (0.1 * mean) ** 2)
+    chance = np.clip(acting / weight, 0.3 / len(acting), 1 - 0.6 / len(acting)) if joint else np.ones_like(mean)
+    effects = np.ascontiguousarray(np.stack([chance, mean, spread], axis=1), np.float32)
+    return Proposal(normalised(0.8 * np.log(weight)).astype(np.float32), effects)
+
+
+def _sampling_weights(log_posterior: Floats, log_z: Floats) -> Floats:
+    """Log weights under which the chains spend their sweeps on the counts that plausible priors would favour."""
+    share = plausible_counts(log_posterior)
+    share[0] = min(share[0], 2 * share[1:].max() + MIN_BRIDGE)  # there is little to learn with no variant
+    first, last = np.flatnonzero(share > 0.1 * share.max())[[0, -1]]
+    k = np.arange(len(share))
+    floor = MIN_BRIDGE * 1e-3 ** np.abs(k - np.clip(k, first, last))
+    return np.where(np.isfinite(log_z), np.log(np.maximum(share, floor) + 1e-300) - log_z, -np.inf)
+
+
+def _finish(runner: Runner, planes: list[Evidence], converged: bool) -> Run:
+    problem, tally = runner.problem, runner.tally
+    rows, share = estimates.thinned_samples(tally)
+    draws = problem.input_rows(tally.samples[rows, 2:])
+    acting = [draws, *(np.where(tally.patterns[rows] >> study & 1, draws, -1) for study in range(len(planes) - 1))]
+    evidence, *by_study = (
+        replace(
+            plane,
+            inclusion=problem.per_input(plane.inclusion),
+            inclusion_mcse=problem.per_input(plane.inclusion_mcse),
+            draws=own,
+            draw_share=share,
+        )
+        for plane, own in zip(planes, acting, strict=True)
+    )
+    return Run(evidence, converged, tuple(by_study))

@@ -1,0 +1,96 @@
+"""A bounded cache of LD rows, for any number of studies."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from finelocus.kernels.jit import subkernel
+from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
+
+CACHE_BYTES = 1 << 27
+OWNER, EXTENT, LAST_USE, CLOCK = range(4)
+
+
+class RowCache(NamedTuple):
+    """The first ``EXTENT`` entries of the rows most recently used."""
+
+    # By study and field of RowSource: address, rows, columns. A tuple of sources would be compiled anew for each number
+    # of studies. Whoever holds the cache must keep the sources alive.
+    sources: Integers
+    rows: Singles  # study, place, variant
+    place: Integers  # of each variant's row, or -1
+    ledger: Integers  # OWNER, EXTENT and LAST_USE by place; then the clock and the number of places taken
+
+
+def empty_cache(sources: Sequence[RowSource], at_least: int) -> RowCache:
+    """A cache with room for ``at_least`` rows, and more if they fit in CACHE_BYTES."""
+    size = len(sources[0].index)
+    places = min(size, max(at_least, CACHE_BYTES // (4 * size * len(sources))))
+    addresses = [[(a.__array_interface__["data"][0], a.shape[0], a.shape[-1]) for a in source] for source in sources]
+    rows = np.empty((len(sources), places, size), np.float32)
+    return RowCache(np.array(addresses), rows, np.full(size, -1), np.zeros((4, max(places, 2)), np.int64))
+
+
+@intrinsic
+def _array_at(_: Any, record: Any, dtype: Any) -> Any:
+    """The C-ordered array described by (address, length) or (address, rows, columns).
+
+    numba.carray would need reference counting.
+    """
+    kind = types.Array(dtype.instance_type, len(record) - 1, "C")
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address, *shape = cgutils.unpack_tuple(builder, arguments[0])
+        array, size = (
+            context.make_array(kind)(context, builder),
+            context.get_constant(types.intp, kind.dtype.bitwidth // 8),
+        )
+        strides = [*(builder.mul(size, columns) for columns in shape[1:]), size]
+        data = builder.inttoptr(address, array.data.type)
+        context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return kind(record, dtype), generate
+
+
+@subkernel
+def _fill(a: Integers, variant: int, start: int, stop: int, row: Singles) -> None:
+    source = RowSource(
+        _array_at((a[0, 0], a[0, 1], a[0, 2]), np.float64),
+        _array_at((a[1, 0], a[1, 1], a[1, 2]), np.float32),
+        _array_at((a[2, 0], a[2, 1], a[2, 2]), np.uint8),
+        _array_at((a[3, 0], a[3, 1]), np.float64),
+        _array_at((a[4, 0], a[4, 1]), np.int64),
+        _array_at((a[5, 0], a[5, 1]), np.float64),
+        _array_at((a[6, 0], a[6, 1], a[6, 2]), np.float32),
+        _array_at((a[7, 0], a[7, 1]), np.float32),
+    )
+    fill_row(source, variant, start, stop, row)
+
+
+@subkernel
+def load_row(cache: RowCache, variant: int, extent: int) -> int:
+    """The place of a variant's row, filled for at least the first ``extent`` variants and for itself."""
+    ledger, place = cache.ledger, cache.place[variant]
+    if variant >= extent:
+        extent = len(cache.place)
+    if place < 0:
+        place = ledger[CLOCK, 1]
+        if place < cache.rows.shape[1]:
+            ledger[CLOCK, 1] += 1
+        else:
+            place = 0
+            for other in range(cache.rows.shape[1]):
+                place = other if ledger[LAST_USE, other] < ledger[LAST_USE, place] else place
+            cache.place[ledger[OWNER, place]] = -1
+        cache.place[variant], ledger[OWNER, place], ledger[EXTENT, place] = place, variant, 0
+    if ledger[EXTENT, place] < extent:
+        for study in range(len(cache.sources)):
+            _fill(cache.sources[study], variant, ledger[EXTENT, place], extent, cache.rows[study, place])
+        ledger[EXTENT, place] = extent
+    ledger[CLOCK, 0] += 1
+    ledger[LAST_USE, place] = ledger[CLOCK, 0]
+    return place

@@ -1,0 +1,195 @@
+"""Condition one study on a configuration, with its effects integrated out.
+
+A configuration is an integer array of slots. Column 0 is the slot's variant, and column 1 + s is the mixture component
+of its effect in study s, or OFF. Given the components, effects are Gaussian, so all of this is linear algebra.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from finelocus.kernels.cache import RowCache, load_row
+from finelocus.kernels.jit import subkernel
+from finelocus.kernels.marginal import EffectTable
+from finelocus.kernels.rows import Floats, Integers, Singles
+from finelocus.kernels.scalars import Random, f32, normal_quantile, uniform
+
+OFF = -1
+MAX_ABS_R = 0.99  # closer variants never share a configuration
+MIN_EIGENVALUE = 1e-3  # of the LD within a configuration
+MIN_RESIDUAL = 1e-4  # share of the phenotype's variance that a configuration leaves unexplained
+
+BONUS, CEILING, FREEDOM = range(3)  # columns of Model.studies
+SCORE, PRECISION, OFFSET, ACTIVE = range(4)  # planes of Work.lanes
+WITH_PRIOR, FLAT = range(2)  # planes of Work.factor
+
+
+class Model(NamedTuple):
+    """The likelihood and the effect prior, on the tempered z scale. Arrays are by study and variant."""
+
+    scores: Singles
+    extra: Singles  # variance added to the diagonal of the LD
+    tau: Singles  # 0 where a study lacks the variant
+    log_weight: Singles  # by variant
+    # By study. log BF gains BONUS · min(χ², CEILING). FREEDOM is n - 1 if the residual variance is unknown, else 0.
+    studies: Floats
+    prior: EffectTable
+
+
+class Work(NamedTuple):
+    """Scratch space, and the parts of a chain's state that are not its configuration."""
+
+    lanes: Singles  # study, plane, variant
+    spare: Singles  # plane, variant
+    basis: Singles  # member, variant: the Cholesky factor, continued to every variant
+    factor: Floats  # plane, member, member; the last column holds the solved scores
+    members: Integers  # rows: the variant, and its row's place in the cache
+    survivors: Integers
+    odds: Singles  # by mixture component
+    inverse_sd: Floats  # 1 / σ by study
+    random: Random
+
+
+def empty_work(model: Model, max_count: int) -> Work:
+    """Scratch space for configurations of up to ``max_count`` variants."""
+    n_studies, size = model.scores.shape
+    return Work(
+        lanes=np.empty((n_studies, 4, size), np.float32),
+        spare=np.empty((8, size), np.float32),
+        basis=np.empty((max_count + 1, size), np.float32),
+        factor=np.empty((2, max_count + 1, max_count + 2)),
+        members=np.empty((2, max_count + 1), np.int64),
+        survivors=np.empty(size + 1, np.int64),
+        odds=np.empty(model.prior.mixture.shape[1], np.float32),
+        inverse_sd=np.ones(n_studies),
+        random=np.zeros(1, np.uint64),
+    )
+
+
+@subkernel
+def extend_factor(factor: Floats, a: int, diagonal: float, score: float) -> float:
+    """Turn row a of a matrix into row a of its Cholesky factor, and solve for ``score``. Return the squared pivot."""
+    for b in range(a):
+        value = factor[a, b]
+        for c in range(b):
+            value -= factor[a, c] * factor[b, c]
+        factor[a, b] = value = value / factor[b, b]
+        diagonal -= value * value
+        score -= value * factor[b, -1]
+    factor[a, a] = math.sqrt(max(diagonal, 1e-12))
+    factor[a, -1] = score / factor[a, a]
+    return diagonal
+
+
+@subkernel
+def factorise(
+    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+) -> tuple[int, float, float]:
+    """Return the number of slots that act in the study, the log Bayes factor with their components, and their χ²."""
+    mixture, with_prior, flat = model.prior.mixture, work.factor[WITH_PRIOR], work.factor[FLAT]
+    count, log_bf, determinant, chi2 = 0, 0.0, 1.0, 0.0
+    for slot in range(len(slots)):
+        variant, component = slots[slot, 0], slots[slot, 1 + study]
+        if component == OFF:
+            continue
+        place, tau = load_row(cache, variant, size), float(model.tau[study, variant])
+        for b in range(count):
+            other = work.members[0, b]  # the later variant's row always reaches the earlier variant
+            r = cache.rows[study, place, other] if other < variant else cache.rows[study, work.members[1, b], variant]
+            if abs(r) > MAX_ABS_R:
+                return count, -np.inf, chi2
+            with_prior[count, b] = flat[count, b] = r
+        z = float(model.scores[study, variant])
+        if tau == 0 or extend_factor(flat, count, 1 - MIN_EIGENVALUE, z) <= 0:
+            return count, -np.inf, chi2
+        mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
+        diagonal = 1.0 + model.extra[study, variant] + 1 / variance
+        determinant *= variance * extend_factor(
+            with_prior, count, diagonal, z * work.inverse_sd[study] + mean / variance
+        )
+        log_bf += mixture[0, component] + (with_prior[count, -1] ** 2 - mean * mean / variance) / 2
+        chi2 += flat[count, -1] ** 2
+        work.members[0, count], work.members[1, count] = variant, place
+        count += 1
+    log_bf += model.studies[study, BONUS] * min(chi2, model.studies[study, CEILING])
+    return count, log_bf - math.log(determinant) / 2, chi2
+
+
+@subkernel
+def _project(rows: Singles, places: Integers, factor: Floats, basis: Singles, x: Singles, v: Singles) -> None:
+    """Take the members out of every variant's score x and precision v."""
+    for a in range(len(places)):
+        current, source = basis[a], rows[places[a]]
+        scale, step = f32(1 / factor[a, a]), f32(factor[a, -1])
+        for i in range(len(x)):
+            current[i] = source[i] * scale
+        for b in range(a):
+            earlier, weight = basis[b], f32(factor[a, b]) * scale
+            for i in range(len(x)):
+                current[i] -= weight * earlier[i]
+        for i in range(len(x)):
+            value = current[i]
+            x[i] -= value * step
+            v[i] -= value * value
+
+
+@subkernel
+def condition(
+    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+) -> tuple[int, float]:
+    """Fill the study's lanes for the first ``size`` variants, given the slots. Return as ``factorise`` does.
+
+    OFFSET is what adding the variant changes in the undiscounted χ² term, or -inf if it may not be added.
+    """
+    count, log_bf, chi2 = factorise(model, cache, work, slots, study, size)
+    if log_bf == -np.inf:
+        return count, log_bf
+    rows, places, scores = cache.rows[study], work.members[1, :count], model.scores[study]
+    x, v, offset = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size], work.lanes[study, OFFSET]
+    tau, extra = model.tau[study], model.extra[study]
+    for i in range(size):
+        x[i] = scores[i]
+        v[i] = f32(1 - MIN_EIGENVALUE) if tau[i] > 0 else f32(-1)
+    _project(rows, places, work.factor[FLAT], work.basis, x, v)
+    for a in range(count):
+        row = rows[places[a]]
+        for i in range(size):
+            v[i] = f32(-1) if abs(row[i]) > f32(MAX_ABS_R) else v[i]
+    bonus, room = f32(model.studies[study, BONUS]), f32(max(model.studies[study, CEILING] - chi2, 0.0))
+    for i in range(size):
+        gain = bonus * min(x[i] * x[i] / v[i], room)
+        offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf)
+    inverse_sd = f32(work.inverse_sd[study])
+    for i in range(size):
+        x[i] = scores[i] * inverse_sd
+        v[i] = f32(1) + extra[i]
+    _project(rows, places, work.factor[WITH_PRIOR], work.basis, x, v)
+    return count, log_bf
+
+
+@subkernel
+def update_residual_variance(
+    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+) -> None:
+    """Draw u = 1/σ, whose log density is (ν - 1) log u - a u² / 2 + b u, by Metropolis from its Laplace fit."""
+    count, freedom = factorise(model, cache, work, slots, study, size)[0], model.studies[study, FREEDOM]
+    factor, solved, current = work.factor[WITH_PRIOR], work.factor[FLAT, 0], work.inverse_sd[study]
+    a, b = freedom, 0.0
+    for i in range(count):
+        value = float(model.scores[study, work.members[0, i]])
+        for j in range(i):
+            value -= factor[i, j] * solved[j]
+        solved[i] = value = value / factor[i, i]
+        a -= value * value
+        b += value * (factor[i, -1] - current * value)
+    a = max(a, MIN_RESIDUAL * freedom)
+    mode = (b + math.sqrt(b * b + 4 * a * (freedom - 1))) / (2 * a)
+    proposed = mode + normal_quantile(uniform(work.random)) / math.sqrt(a + (freedom - 1) / mode**2)
+    if proposed > 0:
+        new, old = proposed / mode - 1, current / mode - 1
+        misfit = (math.log1p(new) - new + new * new / 2) - (math.log1p(old) - old + old * old / 2)
+        # Past 8 standard deviations the state is a start, not a draw, and the exact rule would hold on to it.
+        if old * old * freedom > 32 or math.log(uniform(work.random)) < (freedom - 1) * misfit:
+            work.inverse_sd[study] = proposed

@@ -1,0 +1,105 @@
+"""Posterior effects and per-signal Bayes factors, from configurations that an engine has already found."""
+
+import math
+
+import numpy as np
+
+from finelocus.kernels.cache import RowCache
+from finelocus.kernels.conditional import PRECISION, SCORE, Model, Work, condition
+from finelocus.kernels.integral import integrate
+from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.jumps import swap_slots
+from finelocus.kernels.marginal import component_odds
+from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.scalars import f32, fast_exp, largest
+from finelocus.kernels.scan import SHARE, TINY, study_log_bf
+
+POINTS = 12  # of the lattice from which a configuration's effects are drawn
+
+
+@subkernel
+def _add_moments(model: Model, work: Work, variant: int, share: float, moments: Floats) -> None:
+    mixture, root = model.prior.mixture, math.sqrt(max(work.lanes[0, PRECISION, variant], TINY) + 0.0)
+    t, s = work.lanes[0, SCORE, variant] / root, root * math.sqrt(model.tau[0, variant])
+    scale, unit = share / component_odds(mixture, t, s, work.odds)[0], 1 / (root * work.inverse_sd[0])
+    for c in range(len(work.odds)):
+        if work.odds[c] > f32(1e-5):
+            weight, shrink = scale * work.odds[c], 1 - 1 / (1 + s * s * mixture[2, c])
+            mean = (s * mixture[1, c] + shrink * (t - s * mixture[1, c])) * unit
+            moments[0, c] += weight
+            moments[1, c] += weight * mean
+            moments[2, c] += weight * (mean * mean + shrink * unit * unit)
+
+
+@kernel
+def revisit(
+    model: Model,
+    cache: RowCache,
+    work: Work,
+    configurations: Integers,
+    signal: Integers,
+    draws: Floats,
+    wanted: Integers,
+    moments: Floats,
+    by_signal: Floats,
+    log_totals: Floats,
+) -> None:
+    """Draw each configuration's effects, then scan each of its slots given the others.
+
+    ``moments`` (wanted variant, power 0 to 2, component) sums the variant's probability of filling the slot with that
+    component, times that power of its effect. For a slot whose variant has a ``signal``, ``by_signal`` sums the slot's
+    distribution, and ``log_totals`` (signal, 2) counts the scans and sums the logs of their total Bayes factors.
+    """
+    size, study, share = len(model.log_weight), np.int64(0), work.spare[SHARE]
+    for j in range(size):
+        work.survivors[j] = j
+    for i in range(len(configurations)):
+        slots = configurations[i]
+        if integrate(model, cache, work, slots, study, np.int64(POINTS), draws) == -np.inf:
+            continue
+        last = len(slots) - 1
+        for turn in range(len(slots)):
+            swap_slots(slots, last - turn, last)
+            condition(model, cache, work, slots[:last], study, size)
+            study_log_bf(model, work, study, work.survivors, share)
+            for j in range(size):
+                share[j] += model.log_weight[j]
+            top, total = largest(share), 0.0
+            for j in range(size):
+                share[j] = fast_exp(share[j] - top)
+                total += share[j]
+            own = signal[slots[last, 0]]
+            if own >= 0:
+                log_totals[own, 0] += 1
+                log_totals[own, 1] += top + math.log(total)
+                for j in range(size):
+                    by_signal[own, j] += share[j] / total
+            for row in range(len(wanted)):
+                if share[wanted[row]] > f32(1e-9):
+                    _add_moments(model, work, wanted[row], share[wanted[row]] / total, moments[row])
+
+
+@kernel
+def mixture_quantiles(weight: Floats, mean: Floats, sd: Floats, levels: Floats, out: Floats) -> None:
+    """Fill ``out`` (row, level) with quantiles of each row's mixture of Gaussians, by Newton steps inside a bracket."""
+    for row in range(len(weight)):
+        low, high = np.inf, -np.inf
+        for c in range(weight.shape[1]):
+            if weight[row, c] > 1e-5:
+                low, high = min(low, mean[row, c] - 4 * sd[row, c]), max(high, mean[row, c] + 4 * sd[row, c])
+        for level in range(len(levels)):
+            left, right = low, high
+            x = (left + right) / 2
+            for _ in range(60):
+                excess, density = -levels[level], 1e-300
+                for c in range(weight.shape[1]):
+                    if weight[row, c] > 1e-5:
+                        t = (x - mean[row, c]) / sd[row, c]
+                        excess += weight[row, c] * math.erfc(-t * 0.7071067811865476) / 2
+                        density += weight[row, c] * math.exp(-t * t / 2) * 0.3989422804014327 / sd[row, c]
+                if abs(excess) < 1e-4:
+                    break
+                left, right = (left, x) if excess > 0 else (x, right)
+                x -= excess / density
+                x = x if left < x < right else (left + right) / 2
+            out[row, level] = low = x

@@ -1,0 +1,64 @@
+"""A low-rank summary of the statistics' covariance that is finest where the association is strong."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from finelocus.kernels.jit import kernel
+from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
+from finelocus.kernels.scalars import f32, largest
+
+SURPRISE = f32(4)  # weight of a variant's unexplained z², beside its unexplained variance times z² + 1
+
+
+class Sketch(NamedTuple):
+    """The covariance of z as factorsᵀ·factors, plus ``variance`` that is left on the diagonal."""
+
+    pivots: Integers
+    rows: Singles  # the pivots' LD
+    factors: Singles
+    scores: Singles  # of the factors: standard normal where there is no effect
+    residual: Singles  # z less its prediction from the pivots
+    variance: Singles
+
+
+@kernel
+def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch: Sketch, priority: Singles) -> int:
+    """Fill the sketch, whose ``residual`` and ``variance`` come in as z and its variance. Return the number of factors.
+
+    The covariance of two variants is r (1 + the lesser of their ``shared`` noise). Each step takes the variant of which
+    most remains to be explained, among those whose variance is above their ``floor``. ``priority`` is scratch.
+    """
+    pivots, rows, factors, scores, residual, variance = sketch
+    size = len(residual)
+    for i in range(size):
+        priority[i] = (f32(1) + residual[i] * residual[i]) / (f32(1) + shared[i]) ** 2
+    for a in range(len(pivots)):
+        row, current = rows[a], factors[a]
+        for i in range(size):
+            room = variance[i] - floor[i]
+            need = priority[i] * room + SURPRISE * residual[i] * residual[i] / (f32(1) + f32(30) * shared[i])
+            current[i] = need if room > 0 else f32(0)
+        top, pivot = largest(current), 0
+        if not top > 0:
+            return a
+        while current[pivot] != top:
+            pivot += 1
+        pivots[a], own, scale = pivot, shared[pivot], f32(1) / np.sqrt(variance[pivot])
+        fill_row(source, pivot, np.int64(0), size, row)
+        for i in range(size):
+            current[i] = row[i] * (f32(1) + min(shared[i], own))
+        for b in range(a):
+            earlier, weight = factors[b], factors[b, pivot]
+            for i in range(size):
+                current[i] -= weight * earlier[i]
+        current[pivot] = variance[pivot]
+        for b in range(a):
+            current[pivots[b]] = 0
+        scores[a] = score = residual[pivot] * scale
+        for i in range(size):
+            current[i] *= scale
+            variance[i] -= current[i] * current[i]
+        for i in range(size):
+            residual[i] -= current[i] * score
+    return len(pivots)

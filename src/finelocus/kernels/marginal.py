@@ -1,0 +1,72 @@
+"""One effect under a prior that is a mixture of Gaussians.
+
+For a score x with precision v, put t = x / √v and s² = v τ. Then log BF = t² / 2 + h(t, s), where
+h = log Σ_l w_l N(t; s μ_l, 1 + s² σ_l²) √(2π) is never positive.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.rows import Singles
+from finelocus.kernels.scalars import f32, fast_exp, largest
+
+# The table's nodes are the floats whose low bits are 0, so a lookup needs no logarithm.
+ROW_SHIFT, COLUMN_SHIFT = 18, 19  # 32 rows per doubling of t² + 1, and 16 columns per doubling of s²
+FIRST_ROW = 127 << (23 - ROW_SHIFT)
+
+
+class EffectTable(NamedTuple):
+    """An effect prior of unit scale."""
+
+    mixture: Singles  # rows: log weight, mean and variance of each component
+    table: Singles  # h by t² and s²; empty for a single Gaussian, which has a closed form
+    first_column: int
+
+
+@subkernel
+def component_odds(mixture: Singles, t: float, s: float, odds: Singles) -> tuple[float, float]:
+    """Fill ``odds`` with each component's posterior weight, unnormalised. Return their sum, and h(t, s)."""
+    log_weight, mean, variance = mixture[0], mixture[1], mixture[2]
+    score, scale = f32(t), f32(s)
+    for c in range(len(odds)):
+        gap = score - scale * mean[c]
+        odds[c] = log_weight[c] - f32(0.5) * gap * gap / (f32(1) + scale * scale * variance[c])
+    top, total = largest(odds), f32(0)
+    for c in range(len(odds)):
+        odds[c] = fast_exp(odds[c] - top) / np.sqrt(f32(1) + scale * scale * variance[c])
+        total += odds[c]
+    return float(total), top + math.log(total)
+
+
+@kernel
+def fill_table(prior: EffectTable, odds: Singles) -> None:
+    """Compute h at every node."""
+    for row in range(prior.table.shape[0]):
+        t = math.sqrt(np.int32((row + FIRST_ROW) << ROW_SHIFT).view(np.float32) - 1.0)
+        for column in range(prior.table.shape[1]):
+            s = math.sqrt(np.int32((column + prior.first_column) << COLUMN_SHIFT).view(np.float32) + 0.0)
+            prior.table[row, column] = component_odds(prior.mixture, t, s, odds)[1]
+
+
+@subkernel
+def look_up(prior: EffectTable, t2: Singles, s2: Singles, out: Singles) -> None:
+    """Add h(t, s) to each element of ``out``."""
+    table = prior.table
+    if len(table) == 0:
+        for i in range(len(out)):
+            out[i] -= f32(0.5) * (t2[i] / (f32(1) + s2[i]) + math.log1p(s2[i]))
+        return
+    last_row, last_column = table.shape[0] - 2, table.shape[1] - 2
+    for i in range(len(out)):
+        row_bits, column_bits = f32(t2[i] + f32(1)).view(np.int32), f32(s2[i]).view(np.int32)
+        row = np.uint64(max(min((row_bits >> ROW_SHIFT) - FIRST_ROW, last_row), 0))
+        column = np.uint64(max(min((column_bits >> COLUMN_SHIFT) - prior.first_column, last_column), 0))
+        down = f32(row_bits & ((1 << ROW_SHIFT) - 1)) * f32(2.0**-ROW_SHIFT)
+        across = f32(column_bits & ((1 << COLUMN_SHIFT) - 1)) * f32(2.0**-COLUMN_SHIFT)
+        below, beside = row + np.uint64(1), column + np.uint64(1)
+        near = table[row, column] + across * (table[row, beside] - table[row, column])
+        far = table[below, column] + across * (table[below, beside] - table[below, column])
+        out[i] += near + down * (far - near)

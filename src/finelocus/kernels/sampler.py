@@ -1,0 +1,161 @@
+"""The collapsed Gibbs sampler over configurations.
+
+A sweep redraws every slot from its exact conditional, at a fixed count, and then proposes to change the count.
+What is averaged is the conditionals, not the draws. Most sweeps of a long run scan only the pool: the leading variants,
+which warm-up found to matter. A slot that holds any other variant waits for the next full sweep.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from finelocus.kernels.cache import RowCache
+from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Model, Work, update_residual_variance
+from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.jumps import Proposal, jump, swap_slots
+from finelocus.kernels.patterns import Patterns, probability_of_acting
+from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.scalars import largest, uniform
+from finelocus.kernels.scan import SHARE, draw_slot, log_density, scan
+from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
+
+MIN_SHARE, MIN_SHARE_OF_BEST = 1e-3, 0.05  # a variant that reaches either in some warm-up scan joins the pool
+
+
+class Plan(NamedTuple):
+    """What one call of ``advance`` does."""
+
+    log_count_weight: Floats  # multiplies the density at each count; its length caps the count
+    sweeps: int
+    # Above 0, the chain walks greedily: after so many sweeps at a count it steps whichever way the weights favour, and
+    # it stops where neither way does.
+    dwell: int
+    full_every: int  # sweeps
+    jumps: int  # per sweep
+    group: int  # of the tally, or -1 to record nothing
+    learn_up_to: int  # the largest count whose scans add to ``seen``
+
+
+@subkernel
+def _learn(patterns: Patterns | None, work: Work, survivors: int, seen: Floats) -> None:
+    """Add the last scan to ``seen``: per variant its share, then by study its chance of acting and effect's moments."""
+    share = work.spare[SHARE, :survivors]
+    least = min(MIN_SHARE, MIN_SHARE_OF_BEST * largest(share))
+    for i in range(survivors):
+        if share[i] >= least:
+            j = work.survivors[i]
+            seen[0, j] += share[i]
+            for study in range(len(work.lanes)):
+                weight = float(share[i])
+                if patterns is not None:
+                    weight *= probability_of_acting(patterns, work, i, study)
+                effect = work.lanes[study, SCORE, j] / (max(work.lanes[study, PRECISION, j], 0.0) + 0.002)
+                seen[1 + 3 * study, j] += weight
+                seen[2 + 3 * study, j] += weight * effect
+                seen[3 + 3 * study, j] += weight * effect * effect
+
+
+@subkernel
+def _add_conditional(patterns: Patterns | None, work: Work, survivors: int, inclusion: Floats) -> None:
+    """Plane 0 is for the variant being in the configuration, and plane 1 + s for its acting in study s."""
+    share, anywhere = work.spare[SHARE], inclusion[0]
+    for i in range(survivors):
+        anywhere[np.uint64(work.survivors[i])] += share[i]
+    if patterns is not None:
+        for i in range(survivors):
+            if share[i] > 1e-7:
+                for study in range(len(work.lanes)):
+                    acting = probability_of_acting(patterns, work, i, study)
+                    inclusion[1 + study, work.survivors[i]] += share[i] * acting
+
+
+@subkernel
+def _record_sample(tally: Tally, group: int, slots: Integers, way: int) -> None:
+    row, count = tally.filled[N_SAMPLES], len(slots)
+    tally.filled[N_SAMPLES] += 1
+    tally.visits[way, group, count] += 1
+    tally.samples[row, 0], tally.samples[row, 1] = group, count
+    for slot in range(tally.patterns.shape[1]):
+        tally.samples[row, 2 + slot], tally.patterns[row, slot] = slots[slot, 0] if slot < count else -1, 0
+    for slot in range(count):
+        for study in range(slots.shape[1] - 1):
+            tally.patterns[row, slot] |= np.int64(slots[slot, 1 + study] != OFF) << study
+
+
+@kernel
+def advance(
+    model: Model,
+    patterns: Patterns | None,
+    cache: RowCache,
+    work: Work,
+    tally: Tally,
+    proposal: Proposal,
+    seen: Floats,
+    plan: Plan,
+    slots: Integers,
+    count: int,
+) -> tuple[int, float]:
+    """Run one chain. Return its count, and a rough log mass of the mode that it ends in."""
+    weights, group = plan.log_count_weight, plan.group
+    row = min(max(group, 0), len(tally.inclusion) - 1)
+    stayed, log_volume, size = 0, 0.0, len(model.log_weight)
+    for sweep in range(plan.sweeps):
+        way = FULL if sweep % plan.full_every == 0 else POOL
+        size = len(model.log_weight) if way == FULL else len(proposal.variants)
+        for study in range(len(work.lanes)):
+            if model.studies[study, FREEDOM] > 0:
+                update_residual_variance(model, cache, work, slots[:count], study, size)
+        for last in range(count - 1, 0, -1):
+            swap_slots(slots, last, int((last + 1) * uniform(work.random)))
+
+        # Each slot in turn moves to the end and is redrawn. One further scan weighs an added slot.
+        weakest, weakest_odds, last_odds, birth_odds, log_volume, survivors = -1, np.inf, np.inf, -np.inf, 0.0, 0
+        for turn in range(min(count + 1, len(weights) - 1)):
+            others = count - (turn < count)
+            if turn < count:
+                swap_slots(slots, others - turn, others)
+                last_odds = np.inf
+                if slots[others, 0] >= size:
+                    continue
+            _, log_total, survivors = scan(model, patterns, cache, work, slots[:others], size)
+            log_odds = log_total - math.log(others + 1)
+            record_event(tally, group, count, way + DOWN * (turn < count), log_odds)
+            if count <= plan.learn_up_to:
+                _learn(patterns, work, survivors, seen)
+            if turn == count:
+                birth_odds = log_odds
+            elif survivors:
+                if group >= 0:
+                    _add_conditional(patterns, work, survivors, tally.inclusion[row, count])
+                log_volume -= math.log(draw_slot(model, patterns, work, survivors, slots[others]))
+                last_odds = log_odds
+                if log_odds < weakest_odds:
+                    weakest, weakest_odds = slots[others, 0], log_odds
+        if group >= 0:
+            _record_sample(tally, group, slots[:count], way)
+
+        up = birth_odds + weights[count + 1] - weights[count] if birth_odds > -np.inf else -np.inf
+        down = weights[max(count - 1, 0)] - weights[count]
+        stayed += 1
+        if plan.dwell == 0:
+            rising, level = uniform(work.random) < 0.5, math.log(uniform(work.random))
+            step = int(up > level) if rising else -int(down - last_odds > level)
+        elif stayed < plan.dwell:
+            step = 0
+        elif down - weakest_odds - math.log(max(count, 1)) > 0:
+            step = -1
+            for slot in range(count):
+                if slots[slot, 0] == weakest:
+                    swap_slots(slots, slot, count - 1)
+        else:
+            step = int(up + math.log(count + 1) > 0)
+            if step == 0 and stayed > 1:
+                break
+        if step > 0:
+            draw_slot(model, patterns, work, survivors, slots[count])
+        count += step
+        stayed = 0 if step else stayed
+        for _ in range(plan.jumps):
+            count = jump(model, patterns, cache, work, tally, proposal, weights, slots, count, group)
+    return count, log_density(model, patterns, cache, work, slots[:count], size) + log_volume + weights[count]
