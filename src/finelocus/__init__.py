@@ -26,6 +26,11 @@ _HOMES = {
     "Study": "simulate",
     "simulate_genotypes": "simulate",
     "simulate_study": "simulate",
+    "load": "saving",
+    "estimate_tau": "tau",
+    "scan": "pipeline",
+    "open_ld": "io.ld",
+    "read_individuals": "prepare.individuals",
     "read_sumstats": "io.sumstats",
     "read_locus": "prepare.read",
 }
