@@ -1,0 +1,115 @@
+"""Read a saved fit back."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from finelocus.details import Details
+from finelocus.errors import InputError
+from finelocus.evidence import Evidence
+from finelocus.io.output import SUMMARY, read_summary, read_table, sha256
+from finelocus.results import Fit
+from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
+from finelocus.settings import Settings
+from finelocus.signals import Candidates
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """The ``Source`` of a loaded fit. It holds all that it needs, so the folder may change or go."""
+
+    settings: Settings
+    provenance: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    table: pl.DataFrame
+    labels_are_ids: bool
+
+    def details(self) -> Details:
+        return Details(**arrays_for("details", self.arrays))
+
+    def inputs(self) -> pl.DataFrame:
+        return self.table
+
+    def label(self, variant: int) -> str:
+        return self.table["variant_id"][int(variant)] if self.labels_are_ids else f"variant {variant}"
+
+    def refit(self, settings: Settings) -> Fit:
+        try:
+            locus = self._locus
+        except InputError as error:
+            raise InputError(f"The saved samples cannot give this result, so the inputs are needed. {error}") from None
+        return import_module("finelocus.inference.finemap").finemap(locus, **vars(settings))
+
+    @cached_property
+    def _locus(self) -> Any:
+        return import_module("finelocus.prepare.read").reread(self.provenance)
+
+    @cached_property
+    def sensitivity(self) -> Any:
+        """As it was saved, or None."""
+        tables = {name: read_table(text.tobytes()) for name, text in arrays_for("sensitivity", self.arrays).items()}
+        return import_module("finelocus.sensitivity").Sensitivity.from_tables(tables) if tables else None
+
+
+class LoadedFit(Fit):
+    """A Fit that answers ``sensitivity()`` from its folder for as long as its settings are those saved."""
+
+    source: Saved
+
+    def sensitivity(self, **options: Any) -> Any:
+        stored = None if options or self.settings is not self.source.settings else self.source.sensitivity
+        return stored or super().sensitivity(**options)
+
+
+def load(folder: str | os.PathLike[str]) -> Fit:
+    """Read what ``Fit.save`` or a command wrote. The input files are needed only to sample more."""
+    folder = Path(folder)
+    summary = read_summary(folder)
+    try:
+        if summary["kind"] != "fit":
+            raise InputError(f"{folder} holds a {summary['kind']}. Give the folder of a single fit within it.")
+        _verify(folder, summary["files"])
+        return _fit(folder, summary)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Restore it, or fit again.") from None
+    except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{folder / SUMMARY} is damaged ({error!r}). Restore it, or fit again.") from None
+
+
+def _verify(folder: Path, checksums: dict[str, str]) -> None:
+    for name in sorted({ARCHIVE, VARIANTS, *checksums} - {REPORT}):
+        if sha256(folder / name) != checksums[name]:
+            raise InputError(
+                f"{folder / name} is not the file that was saved: it was edited or damaged, or is from another run. "
+                "Restore it, or fit again."
+            )
+
+
+def _fit(folder: Path, summary: dict[str, Any]) -> Fit:
+    with np.load(folder / ARCHIVE, allow_pickle=False) as stored:
+        arrays = dict(stored)
+    settings = settings_from(summary["settings"], arrays.get("weights"))
+    provenance = summary["provenance"] | {name: summary[name] for name in ("inputs", "notes") if summary[name]}
+    types = summary["input_columns"]
+    table = read_table(folder / VARIANTS, types)[list(types)]
+    return LoadedFit(
+        settings=settings,
+        evidence=Evidence(**arrays_for("evidence", arrays)),
+        candidates=Candidates(**arrays_for("candidates", arrays)),
+        ld_check=ld_check_from(summary["ld_check"]),
+        n_variants=summary["n_possible"],
+        n=summary["n"],
+        data_warnings=tuple(summary["data_warnings"]),
+        provenance=provenance,
+        source=Saved(settings, provenance, arrays, table, summary["labels_are_ids"]),
+    )
