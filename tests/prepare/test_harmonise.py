@@ -238,19 +238,29 @@ def test_a_missing_pair_costs_one_variant():
     assert_ld(locus, BASE.ld)
 
 
+@pytest.mark.parametrize("unsigned", [np.square, np.abs])
+def test_unsigned_ld_is_refused_and_not_realigned(unsigned):
+    with pytest.raises(InputError, match=r"no negative value.*signed r"):
+        read(swapped(BASE.table, SOME), None, unsigned(recoded(SOME)))
+
+
+# BASE has no negative correlation, so give one variant's minor allele the opposite effect.
+MIXED, MIXED_LD = edited(BASE.table, 1, beta=-pl.col("beta")), recoded(1)
+
+
 @pytest.mark.parametrize("listed", [None, "ids", "alleles"])
 def test_a_matrix_that_counts_minor_alleles_whatever_its_list_says(listed):
-    table = swapped(BASE.table, SOME)
-    locus = read(table, {None: None, "ids": table["variant_id"], "alleles": table}[listed])
+    table = swapped(MIXED, SOME)
+    locus = read(table, {None: None, "ids": table["variant_id"], "alleles": table}[listed], MIXED_LD)
     assert said(locus, "counts the minor")
-    assert_ld(locus, recoded(SOME))
+    assert_ld(locus, recoded(SOME, MIXED_LD))
 
 
 def test_a_matrix_that_counts_alt_alleles():
-    table = swapped(BASE.table, SOME).drop("eaf", "other_allele").rename({"effect_allele": "A1"})
-    locus = read(table.with_columns(REF=BASE.table["other_allele"], ALT=BASE.table["effect_allele"]), None)
+    table = swapped(MIXED, SOME).drop("eaf", "other_allele").rename({"effect_allele": "A1"})
+    locus = read(table.with_columns(REF=BASE.table["other_allele"], ALT=BASE.table["effect_allele"]), None, MIXED_LD)
     assert said(locus, "counts the ALT")
-    assert_ld(locus, recoded(SOME))
+    assert_ld(locus, recoded(SOME, MIXED_LD))
 
 
 def test_a_matrix_that_counts_effect_alleles_is_left_alone():
@@ -266,3 +276,11 @@ def test_statistics_without_alleles_are_flagged_with_genotypes(tmp_path):
     clear = (BASE.table["eaf"] < 0.44).to_numpy()
     expected = recoded(SOME, np.corrcoef(CALLS.T))
     np.testing.assert_allclose(locus_ld(locus)[clear][:, clear], expected[clear][:, clear], atol=1e-5)
+
+
+def test_an_indefinite_matrix_from_pairwise_calls(tmp_path):
+    calls = np.where(np.random.default_rng(0).random((100, 200)) < 0.05, np.nan, CALLS[:100])
+    ld = np.round(pl.DataFrame(calls).to_pandas().corr().to_numpy(), 3)
+    assert np.linalg.eigvalsh(ld)[0] < -0.01
+    np.savetxt(tmp_path / "x.ld", ld)
+    assert_ld(read_locus(BASE.table, tmp_path / "x.ld"), ld)

@@ -43,6 +43,8 @@ WRITERS = {
         path, sep=" ", index_label=["FID", "IID"]
     ),
     "FID equal to IID": lambda table, path: table.set_index([table.index] * 2).to_csv(path, sep=" ", header=False),
+    "ids last": lambda table, path: table.assign(IID=table.index).to_csv(path, index=False),
+    "trailing separator": lambda table, path: table.to_csv(path, lineterminator=",\n"),
     "people in columns": lambda table, path: table.T.to_csv(path, sep="\t", index_label="id"),
     "spreadsheet": lambda table, path: table.to_csv(
         path, sep=";", decimal=",", lineterminator="\r\n", encoding="utf-8-sig"

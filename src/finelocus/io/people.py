@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from finelocus.errors import InputError
 from finelocus.io.text import read_table
 
+MAX_ID_COLUMN = 200  # ids are sought no further to the right
 
-def id_column(table: pl.DataFrame, people: pl.Series) -> tuple[pl.Series, int]:
-    """The ids that best match ``people``, and how many leading columns they take: IID, FID IID, or FID_IID."""
-    choices = [(table.to_series(0), 1)]
-    if table.width > 1:
-        choices = [(table.to_series(1), 2), *choices, (table.to_series(0) + "_" + table.to_series(1), 2)]
+
+def id_column(table: pl.DataFrame, people: pl.Series) -> tuple[pl.Series, list[str]]:
+    """The ids that best match ``people``, and the columns that they take up: IID, FID IID, or FID_IID."""
+    first, *rest = table.get_columns()
+    choices = [(first, [first.name])]
+    if rest:  # in a tie, FID equals IID
+        choices = [(rest[0], table.columns[:2]), *choices, (first + "_" + rest[0], table.columns[:2])]
+    if not any(overlap(ids, people) for ids, _ in choices):
+        choices = [(column, [column.name]) for column in table[:, :MAX_ID_COLUMN]]
     return max(choices, key=lambda choice: overlap(choice[0], people))
 
 

@@ -82,12 +82,12 @@ def read_people_table(table: Any, people: pl.Series, genotypes: str, sample_map:
     if sample_map is not None:
         mentioned = pl.concat([header, *cells[:, :2].get_columns()])
         ids = max(people, _renamed(people, _cells(sample_map)[0], mentioned), key=lambda own: overlap(mentioned, own))
-    in_rows, width = id_column(cells, ids)
-    if overlap(header, ids) > overlap(in_rows, ids):
+    own, id_names = id_column(cells, ids) if overlap(header, ids) <= len(cells) else (header.clear(), [])
+    if overlap(header, ids) > overlap(own, ids):
         own, values = _transposed(cells, header, ids)
     else:
-        width += sum(name.lstrip("#").upper() in _ID_NAMES for name in cells.columns[width : width + 3])
-        own, values = in_rows, cells[:, width:]
+        unused = [c.name for c in cells if c.name.lstrip("#").upper() in _ID_NAMES or _is_spare(c)]
+        values = cells.drop({*id_names, *unused})
     if overlap(own, ids) == 0:
         raise no_shared_people(name, own, genotypes, people, "Give a table of both ids with --sample-map.")
     if values.width == 0:
@@ -98,6 +98,11 @@ def read_people_table(table: Any, people: pl.Series, genotypes: str, sample_map:
     rows = pl.Series([place.get(person) for person in ids], dtype=pl.UInt32)
     values = values.select(pl.all().gather(rows).replace(list(MISSING), None))
     return PeopleTable(name, values, any(name.lstrip("#").upper() in _PLINK_ID_NAMES for name in cells.columns[:2]))
+
+
+def _is_spare(column: pl.Series) -> bool:
+    """A separator at the end of each line leaves a column with no name and no values."""
+    return column.name.startswith("column_") and column.count() == 0
 
 
 def _cells(table: Any) -> tuple[pl.DataFrame, pl.Series]:

@@ -46,13 +46,13 @@ def find_candidates(
     effect, other = comparable(table["effect_allele"], table["other_allele"])
     mine = table.select("variant_id", "chromosome", "position", effect=effect, other=other).with_row_index("statistic")
     if match_by == "order" or (match_by is None and not (source.labelled and _has(mine, "variant_id", "position"))):
-        return _by_order(mine, name, source)
+        return _by_order(mine, name, source, region)
     if match_by is None and not _has(mine, "position"):
         match_by = "id"
-    found = _by_id(mine, source, region) if match_by == "id" else _by_position(mine, source)
+    found = _by_id(mine, source, region) if match_by == "id" else _by_position(mine, source, region)
     if match_by != "id" and found.is_poor(len(mine)):
         for column, positions in other_positions.items():
-            trial = _by_position(mine.with_columns(position=positions), source)
+            trial = _by_position(mine.with_columns(position=positions), source, region)
             if trial.matched > found.matched:
                 found = Candidates(trial.pairs, trial.variants, f"position ({column})", column)
     if match_by != "id" and _has(mine, "variant_id") and found.pairs["same_id"].sum() < len(mine):
@@ -96,8 +96,8 @@ def _joined(mine: pl.DataFrame, variants: pl.DataFrame, column: str, their_colum
     return _compared(mine.join(theirs, left_on=column, right_on=their_column, coalesce=False))
 
 
-def _by_order(mine: pl.DataFrame, name: str, source: LDSource) -> Candidates:
-    variants = source.variants()
+def _by_order(mine: pl.DataFrame, name: str, source: LDSource, region: Region | None) -> Candidates:
+    variants = source.variants(region)
     if len(variants) != len(mine):
         remedy = "Add ids or positions to the statistics" if source.labelled else "List its variants with --ld-variants"
         raise InputError(
@@ -107,8 +107,8 @@ def _by_order(mine: pl.DataFrame, name: str, source: LDSource) -> Candidates:
     return Candidates(_compared(mine.hstack(_theirs(variants))), variants, "order")
 
 
-def _by_position(mine: pl.DataFrame, source: LDSource) -> Candidates:
-    variants = source.variants(span(mine))
+def _by_position(mine: pl.DataFrame, source: LDSource, region: Region | None) -> Candidates:
+    variants = source.variants(span(mine) or region)
     return Candidates(_joined(mine, variants, "position", "their_position"), variants, "position")
 
 

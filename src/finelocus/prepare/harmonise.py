@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource, Panel
+from finelocus.io.ld.matrix import UNSIGNED_REMEDY
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import LD, LDRows
 from finelocus.locus import DROPPED
@@ -40,7 +41,10 @@ class Alignment:
 def harmonise(table: pl.DataFrame, candidates: Candidates, source: LDSource) -> Alignment:
     """Choose among the candidates, load their LD, and settle the signs. Rows that are already dropped stay so."""
     status = np.array(table["status"].to_numpy(), object)
-    pairs = _drop_duplicates(candidates.pairs, table, status)
+    pairs = candidates.pairs.drop(
+        "variant_id", "chromosome", "position", "their_id", "other", "uncounted", "other_minus"
+    )
+    pairs = _drop_duplicates(pairs, table, status)
     fitting = pairs.filter(pl.col("sign").is_not_null())
     if fitting.is_empty():
         reasons = ", ".join(sorted({reason.removeprefix(DROPPED) for reason in status[candidates.pairs["statistic"]]}))
@@ -141,6 +145,11 @@ def _settle_signs(alignment: Alignment, matched: pl.DataFrame, source: LDSource,
         conventions = _conventions(evidence, matched, sign if labelled else None)
         name = evidence.best(conventions)
         sign, is_default = conventions[name], name == next(iter(conventions))
+        if not is_default and source.kind == "matrix" and not evidence.has_negative_ld():
+            raise InputError(
+                f"{source.name} has no negative value, yet variants in strong LD have z-scores of opposite sign, so it "
+                f"holds r² or |r|. {UNSIGNED_REMEDY}"
+            )
         by_labels = labelled and is_default
         _report_convention(alignment, source, name, is_default, labelled)
     status[sign < 0] = "alleles swapped"
@@ -178,6 +187,10 @@ class _Evidence:
         usable, rows = self._usable()
         z = np.where(self._palindromic, 0, self.z)[usable]  # their strand is a question of its own
         return best_convention(z, rows, {name: sign[usable] for name, sign in conventions.items()})
+
+    def has_negative_ld(self, sample: int = 100) -> bool:
+        usable, rows = self._usable()
+        return bool(rows.rows(np.arange(0, len(usable), 1 + len(usable) // sample)).min() < 0)
 
     def strand_by_ld(self, sign: Floats, open_: Flags, log_prior_odds: float) -> Floats:
         usable, rows = self._usable()

@@ -145,7 +145,7 @@ def _in_order(
 ) -> tuple[Sumstats, LDSource]:
     """A matrix without labels belongs to the rows in the region, or else to the whole file."""
     table = load_sumstats(sumstats, region=region, **reading)
-    if region is not None and len(table.table) != len(source.table):
+    if region is not None and len(table.table) != len(source.variants(region)):
         whole = load_sumstats(sumstats, **reading).table
         if len(whole) == len(source.table):
             rows = within(whole.with_row_index("row"), region)["row"]

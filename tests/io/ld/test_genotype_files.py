@@ -157,3 +157,18 @@ def test_too_many_genotypes_are_refused(tmp_path, monkeypatch):
     source = open_ld(WRITERS["bed"](tmp_path))
     with pytest.raises(InputError, match="over the limit"):
         source.load(source.variants())
+
+
+def test_a_vcf_of_dosages_alone_and_no_contigs(tmp_path):
+    path = write_vcf(tmp_path / "x.vcf", [("1", 5, ".", "A", "C", [0.5, ".", 2])], "DS")
+    path.write_text(path.read_text().replace("##contig=<ID=1>\n", ""))
+    for _ in ("plain", "indexed"):
+        np.testing.assert_array_equal(values(open_ld(path), Region("1", 1, 9)).T, [[0.5, np.nan, 2]])
+        path = path if path.suffix == ".gz" else tmp_path / pysam.tabix_index(str(path), preset="vcf")
+
+
+def test_a_plink_traw_table(tmp_path):
+    (tmp_path / "x.traw").write_text("CHR\tSNP\t(C)M\tPOS\tCOUNTED\tALT\t0_a\t0_b\t0_c\n1\trs1\t0\t5\tA\tG\t0\tNA\t2\n")
+    source = open_ld(tmp_path / "x.traw")
+    assert source.variants().row(0) == (0, "rs1", "1", 5, "A", "G")
+    np.testing.assert_array_equal(values(source).T, [[0, np.nan, 2]])

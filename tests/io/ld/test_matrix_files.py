@@ -221,3 +221,10 @@ def test_a_list_of_the_wrong_length(tmp_path):
 def test_ids_can_give_positions_and_alleles():
     source = open_ld(np.eye(2), ld_variants=["chr1:5:A:G", "chr1_9_T_TG_b38"])
     assert source.variants().row(1) == (1, "chr1_9_T_TG_b38", "1", 9, "TG", "T")
+
+
+def test_a_list_adds_alleles_to_pairs(tmp_path):
+    write_pairs(tmp_path / "x.ld")
+    (tmp_path / "all.bim").write_text("1 rs99 0 7 T C\n1 rs12 0 2 A G\n")
+    variants = open_ld(tmp_path / "x.ld", ld_variants=tmp_path / "all.bim").variants()
+    assert variants["counted_allele"].to_list() == [None, None, "A", None, None, None]

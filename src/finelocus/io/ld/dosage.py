@@ -16,6 +16,10 @@ from finelocus.io.text import MISSING, open_table
 _DESCRIPTIVE = {"qual", "filter", "info", "format", "(c)m", "cm", "af", "maf"}
 
 
+def _is_descriptive(name: str) -> bool:
+    return name.lower() in _DESCRIPTIVE or name.startswith("column_")
+
+
 def is_dosage_header(names: Sequence[str]) -> bool:
     found = named_columns(names[:10])
     return {"chromosome", "position", "counted_allele"} <= found.keys() and len(names) >= len(found) + 3
@@ -27,13 +31,11 @@ class DosageTable(GenotypeSource):
     def __init__(self, path: Path) -> None:
         super().__init__(path, path)
         self._text = open_table(path, header=True)
-        self._columns = named_columns(self._text.names[:10])
-        last = max(
-            place
-            for place, name in enumerate(self._text.names[:10])
-            if name in self._columns.values() or name.lower() in _DESCRIPTIVE
-        )
-        self._set_people(pl.Series(self._text.names[last + 1 :], dtype=pl.String))
+        if not is_dosage_header(names := self._text.names):
+            raise InputError(f"{path}: the header must stand just above the dosages. Remove the lines between them.")
+        self._columns = named_columns(names[:10])
+        people = [name for name in names if name not in self._columns.values() and not _is_descriptive(name)]
+        self._set_people(pl.Series(people, dtype=pl.String))
         self.notes.append(f"{self.name} gives dosages of the allele in its column {self._columns['counted_allele']}.")
 
     def _list_variants(self) -> pl.DataFrame:

@@ -41,6 +41,8 @@ class PairList(MatrixSource):
         super().__init__(path)
         table = open_table(path, header=True)
         value = next((name for name in table.names if name.lower() in _SIGNED), None)
+        if not pair_columns(table.names):
+            raise InputError(f"{path}, line {len(table.preamble)}: {table.names[-1]!r} is not a correlation. Mend it.")
         if value is None:
             raise InputError(f"{path} lists pairs with {table.names[-1]}, which has no sign. {UNSIGNED_REMEDY}")
         columns = pair_columns(table.names)

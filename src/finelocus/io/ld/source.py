@@ -76,9 +76,9 @@ class LDSource(ABC):
         """Whether the variants have ids or positions, and not just an order."""
         return self.kind == "genotypes" or not all(self.table[c].is_null().all() for c in ("variant_id", "position"))
 
-    def in_memory(self, region: Region | None) -> LDSource:
+    def in_memory(self, region: Region | str | None = None) -> LDSource:
         """Load a region once, so that the loci of many traits share its LD."""
-        variants = self.variants(region)
+        variants = self.variants(None if region is None else Region.parse(region))
         if variants.is_empty():
             raise InputError(f"{self.name} has no variant in {region}. Check the region and the genome build.")
         return self.holding(variants)

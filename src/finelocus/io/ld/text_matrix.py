@@ -19,7 +19,7 @@ from finelocus.kernels.rows import Integers
 from finelocus.ld import check_matrix_size
 
 _OPENING_LINES = 12
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES = 1 << 18  # small enough to stay in cache
 _NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
 _FILLER = b" \t,;"
 _MISSING = {mark.encode() for mark in MISSING}
@@ -65,7 +65,7 @@ def _real_names(names: list[str]) -> list[str]:
     return [] if counted else names
 
 
-def _lines(path: Path, block_bytes: int | None = None) -> Iterator[tuple[int, bytes]]:
+def _lines(path: Path, block_bytes: int = 1 << 20) -> Iterator[tuple[int, bytes]]:
     """The lines that are not empty, with their numbers."""
     number = 0
     for text in read_blocks(path, block_bytes):
@@ -100,7 +100,9 @@ def _find_layout(path: Path) -> _Layout:
             return named and row is not rows[0]
         return 2 * sum(map(_is_value, values)) > len(values) and not (named and not row[0]) and not _is_counting(values)
 
-    top = next((i for i, row in enumerate(rows) if holds_numbers(row) and (named or _is_value(row[0]))), None)
+    top = next(
+        (i for i, row in enumerate(rows) if holds_numbers(row) and (named or _is_value(row[0]) or len(row) > 3)), None
+    )
     if top is None:
         raise InputError(f"{path} is not a matrix of numbers. Give signed correlations, or a file of genotypes.")
     header = [field.decode(errors="replace").lstrip("# ") for field in rows[top - 1] if field] if top else None
