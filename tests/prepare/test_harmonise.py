@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
-
 from base_fixture import CAUSAL, base, edited, locus_ld, swapped, write_bed
-from finelocus import InputError, read_locus
+
+from finelocus import InputError, finemap, read_locus
 
 BASE = base()
 CALLS = BASE.calls(400)
@@ -284,3 +284,11 @@ def test_an_indefinite_matrix_from_pairwise_calls(tmp_path):
     assert np.linalg.eigvalsh(ld)[0] < -0.01
     np.savetxt(tmp_path / "x.ld", ld)
     assert_ld(read_locus(BASE.table, tmp_path / "x.ld"), ld)
+
+
+def test_recoding_and_reordering_leave_the_pips_alone():
+    order = np.random.default_rng(2).permutation(200)
+    clean, untidy = finemap(read()), finemap(read(other_strand(swapped(BASE.table, SOME), range(0, 200, 7))[order]))
+    error = np.hypot(clean.pip_mcse[order], untidy.pip_mcse)
+    assert clean.pip.sum() > 0.9
+    assert np.all(np.abs(clean.pip[order] - untidy.pip) < 5 * error + 1e-3)

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-
 from base_fixture import base, locus_ld, write_bed
+
 from finelocus import InputError
 from finelocus.prepare.individuals import read_individuals
 from finelocus.prepare.read import reread

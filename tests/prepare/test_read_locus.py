@@ -6,9 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from base_fixture import CAUSAL, N, base, edited, locus_ld, write_bed
 from scipy.special import log_ndtr
 
-from base_fixture import CAUSAL, N, base, edited, locus_ld, write_bed
 from finelocus import GenotypeLD, InputError, read_locus
 from finelocus.io.ld import open_ld
 from finelocus.io.region import Region

@@ -87,7 +87,8 @@ def read_people_table(table: Any, people: pl.Series, genotypes: str, sample_map:
         own, values = _transposed(cells, header, ids)
     else:
         unused = [c.name for c in cells if c.name.lstrip("#").upper() in _ID_NAMES or _is_spare(c)]
-        values = cells.drop({*id_names, *unused})
+        family = [name for name in id_names[:-1] if name.lower().startswith(("column_", "fam"))]
+        values = cells.drop({*id_names[-1:], *family, *unused})
     if overlap(own, ids) == 0:
         raise no_shared_people(name, own, genotypes, people, "Give a table of both ids with --sample-map.")
     if values.width == 0:

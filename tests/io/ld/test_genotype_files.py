@@ -1,8 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-
 from base_fixture import base, write_bed, write_vcf
+
 from finelocus import InputError
 from finelocus.io.ld import open_ld
 from finelocus.io.region import Region

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-
 from base_fixture import base
+
 from finelocus import InputError
 from finelocus.io.ld import open_ld
 
