@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from base_fixture import SHARED, locus_ld, needs_shared
+from base_fixture import SHARED, needs_shared
 
-from finelocus import finemap, read_locus
+from finelocus import InputError, finemap, read_locus
 from finelocus.prepare.individuals import read_individuals
 
 pytestmark = needs_shared
@@ -26,7 +26,8 @@ def test_every_ld_file_is_right_or_refused_for_a_true_reason():
     assert len(results) >= 22
     for name, _, size, outcome in results:
         unusable = "_r2_" in name or name.endswith(("long.ld.gz", "long.vcor"))
-        assert size is None if unusable else outcome < 1e-6, name  # PLINK writes six digits
+        assert (size is None) == unusable, outcome
+        assert unusable or outcome < 1e-6, name  # PLINK writes six digits
 
 
 def test_six_formats_give_one_answer():
@@ -66,14 +67,9 @@ def test_ukb_no_signal():
     assert fit.count_posterior[0] > 0.5
 
 
-def test_bst1_is_flagged_and_has_one_signal():
-    locus = read_locus(LOCI / "BST1_parkinson/sumstats_with_pips.tsv.gz", LOCI / "BST1_parkinson/ld95.txt")
-    fit = finemap(locus)
-    assert any("counts the minor" in warning for warning in fit.warnings)
-    assert len(fit.credible_sets) <= 1
-    z, r = locus.z[locus.used], locus_ld(locus)
-    telling = (np.abs(r) > 0.8) & np.outer(np.abs(z) > 2, np.abs(z) > 2)
-    assert np.all((r * np.outer(z, z))[telling] > 0)
+def test_bst1_is_refused():
+    with pytest.raises(InputError, match=r"signs in .*ld95\.txt disagree with the z-scores"):
+        read_locus(LOCI / "BST1_parkinson/sumstats_with_pips.tsv.gz", LOCI / "BST1_parkinson/ld95.txt")
 
 
 def test_the_position_column_that_fits():

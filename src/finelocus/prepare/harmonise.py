@@ -143,7 +143,12 @@ def _settle_signs(alignment: Alignment, matched: pl.DataFrame, source: LDSource,
     by_labels = labelled
     if not (labelled and source.signs_known):
         conventions = _conventions(evidence, matched, sign if labelled else None)
-        name = evidence.best(conventions)
+        if (name := evidence.best(conventions)) is None:
+            raise InputError(
+                f"The signs in {source.name} disagree with the z-scores, and no usual coding of alleles explains them "
+                "all. It counts other alleles than the effect alleles. Give genotypes and statistics with both "
+                "alleles, or list the allele that each row counts with --ld-variants."
+            )
         sign, is_default = conventions[name], name == next(iter(conventions))
         if not is_default and source.kind == "matrix" and not evidence.has_negative_ld():
             raise InputError(
@@ -180,7 +185,7 @@ class _Evidence:
         usable = np.flatnonzero(~np.any(list(selection.unusable.values()), axis=0) & np.isfinite(self.z))
         return usable, selection.rows.take(usable)
 
-    def best(self, conventions: dict[str, Floats]) -> str:
+    def best(self, conventions: dict[str, Floats]) -> str | None:
         default = next(iter(conventions))
         if all(abs(sign @ conventions[default]) == len(sign) for sign in conventions.values()):
             return default

@@ -13,6 +13,7 @@ Flags = NDArray[np.bool_]
 MIN_FREQUENCY_GAP = 0.16  # between the two readings; none is resolved with a minor-allele frequency above 0.42
 MIN_PROXY_R = 0.8
 MIN_LOG_ODDS = 4.0
+MAX_OPPOSED = 0.05  # share of associated pairs; opposite effects of linked variants explain a few
 _TILE, _MARGIN = 512, 128  # proxies are sought within a tile of neighbouring variants and its margins
 
 
@@ -39,9 +40,11 @@ def strand_by_frequency(own: Floats, panel: Floats, plain: Flags) -> Floats:
 def strand_by_ld(z: Floats, ld: LDRows, open_: Flags, settled: Flags, log_prior_odds: float) -> Floats:
     """The same verdict from each open variant's best proxy among the settled ones. Variants are in panel order.
 
-    ``log_prior_odds`` favours the labelled strand. A proxy's z predicts r·z, with room for error in the panel.
+    ``log_prior_odds`` favours the labelled strand. A proxy's z predicts r·z. The variance leaves room for error in
+    the panel, and for a signal that the two variants tag unequally.
     """
     verdict, asked = np.zeros(len(z)), open_ & (np.abs(z) > 1.5)
+    other_signals = 1 + 0.1 * np.max(z**2, initial=0)
     for start in range(0, len(z), _TILE):
         queries = start + np.flatnonzero(asked[start : start + _TILE])
         first = max(start - _MARGIN, 0)
@@ -52,7 +55,7 @@ def strand_by_ld(z: Floats, ld: LDRows, open_: Flags, settled: Flags, log_prior_
         best = np.abs(rows).argmax(axis=1)
         r = rows[np.arange(len(queries)), best]
         expected = r * z[anchors[best]]
-        variance = 1.1 - np.minimum(r**2, 1) + 0.02 * expected**2
+        variance = (1 - np.minimum(r**2, 1)) * other_signals + 0.1 + 0.02 * expected**2
         log_ratio = 2 * z[queries] * expected / variance
         fits = (np.abs(z[queries]) - np.abs(expected)) ** 2 < 9 * variance
         decisive = np.minimum(np.abs(log_ratio), np.sign(log_ratio) * (log_ratio + log_prior_odds)) > MIN_LOG_ODDS
@@ -60,10 +63,11 @@ def strand_by_ld(z: Floats, ld: LDRows, open_: Flags, settled: Flags, log_prior_
     return verdict
 
 
-def best_convention(z: Floats, ld: LDRows, conventions: Mapping[str, Floats], sample: int = 500) -> str:
+def best_convention(z: Floats, ld: LDRows, conventions: Mapping[str, Floats], sample: int = 500) -> str | None:
     """The first of these vectors of signs, unless another leaves far less conflict between z and the LD.
 
     A conflict is a pair in strong LD whose z-scores have the opposite relation, weighed by their product.
+    None if the first is wrong, and yet the best is contradicted by the associated pairs in moderate LD.
     """
     strongest = np.argsort(-np.abs(z), kind="stable")[:sample]
     r = np.triu(ld.among(strongest), 1)
@@ -73,4 +77,15 @@ def best_convention(z: Floats, ld: LDRows, conventions: Mapping[str, Floats], sa
     agreement[np.abs(agreement) < 1] = 0
     conflict = {name: np.maximum(-agreement * s[first] * s[second], 0).sum() for name, s in conventions.items()}
     default, best = next(iter(conflict)), min(conflict, key=conflict.__getitem__)
-    return best if conflict[default] > 4 * conflict[best] + 15 else default
+    if conflict[default] <= 4 * conflict[best] + 15:
+        return default
+    return None if _is_contradicted((z * conventions[best])[strongest], r) else best
+
+
+def _is_contradicted(z: Floats, upper: NDArray[np.floating]) -> bool:
+    """Look at associated pairs whose wrong sign would be far beyond chance. ``z`` is in falling order of strength."""
+    a, b = np.nonzero(np.abs(upper) > 0.5)
+    r, stronger, weaker = upper[a, b], z[a], z[b]
+    telling = (np.abs(weaker) > 2) & ((np.abs(weaker) + np.abs(r * stronger)) ** 2 > 49 * (1 - r**2))
+    opposed = (r * stronger * weaker)[telling] < 0
+    return bool(opposed.sum() > max(2, MAX_OPPOSED * len(opposed)))
