@@ -172,3 +172,12 @@ def test_a_plink_traw_table(tmp_path):
     source = open_ld(tmp_path / "x.traw")
     assert source.variants().row(0) == (0, "rs1", "1", 5, "A", "G")
     np.testing.assert_array_equal(values(source).T, [[0, np.nan, 2]])
+
+
+def test_a_compressed_pvar(tmp_path):
+    pa = pytest.importorskip("pyarrow")
+    pgen(tmp_path)
+    text = b"##fileformat=PVARv1.0\n" + (tmp_path / "x.pvar").read_bytes()
+    (tmp_path / "x.pvar").unlink()
+    (tmp_path / "x.pvar.zst").write_bytes(pa.compress(text, "zstd", asbytes=True))
+    assert open_ld(tmp_path / "x").variants().drop("row").rows() == VARIANTS.rows()
