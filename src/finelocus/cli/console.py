@@ -1,10 +1,12 @@
 """What the commands print. All of it is plain text, so nothing in a user's file is taken for markup."""
 
 import re
+import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
@@ -23,6 +25,16 @@ def say(text: str = "", *, err: bool = False) -> None:
         width = min(shutil.get_terminal_size().columns, MAX_WIDTH)
         text = textwrap.fill(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
     _echo(text, err)
+
+
+def suggest(*words: object) -> None:
+    """Print a command that can be pasted into a shell."""
+    _echo(printable(f"  finelocus {shlex.join(map(str, words))}"), False)
+
+
+def described(effect_prior: Any) -> str:
+    parameters = (f"{name} {value:.4g}" for name, value in vars(effect_prior).items() if name != "scale")
+    return f"{type(effect_prior).__name__} ({', '.join(parameters)}, on the {effect_prior.scale} scale)"
 
 
 def warn(warnings: Iterable[str]) -> None:

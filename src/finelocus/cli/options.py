@@ -68,9 +68,10 @@ out = click.option("--out", required=True, type=PATH, metavar="DIR", help="The f
 ld = click.option("--ld", type=PATH, metavar="SOURCE", help="An LD matrix, or genotypes (bed, pgen, BGEN, VCF, BCF).")
 region = click.option("--region", metavar="CHR:START-END", help="Use only the variants in this region.")
 seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="S", help="One seed gives one answer.")
+report_switch = click.option("--report/--no-report", default=True, help="Whether to write report.html.")
 report = together(
     click.option("--genes", type=PATH, metavar="FILE", help="A GTF or BED file of genes, to draw in the report."),
-    click.option("--report/--no-report", default=True, help="Whether to write report.html."),
+    report_switch,
 )
 study = together(
     click.option("--n", type=float, metavar="N", help="The sample size, if the file does not give it."),
@@ -177,9 +178,9 @@ def effect_prior(options: Options, n: float | None = None) -> PiMOM | Normal | N
         if tau is not None or options["r"] is not None:
             raise InputError("--normal-sd replaces the piMOM prior. Leave out --tau and --r, or leave it out.")
         return Normal(options["normal_sd"], scale)
-    if tau is None and scale == "allele":
-        raise InputError("There is no default τ per allele. With --tau-scale allele, give --tau or --normal-sd.")
-    if tau is None and options["r"] is not None and n is not None:
+    if tau in (None, ESTIMATE) and scale == "allele":
+        raise InputError("With --tau-scale allele, give a number for --tau or --normal-sd: there is no default.")
+    if tau in (None, ESTIMATE) and options["r"] is not None and n is not None:
         return PiMOM.from_sample_size(n, r)
     return None if tau in (None, ESTIMATE) else PiMOM(tau, r, scale)
 
@@ -202,3 +203,10 @@ def fit_options(options: Options) -> dict[str, Any]:
         "engine": chosen_engine(options),
         "seed": options["seed"],
     }
+
+
+def save_options(options: Options) -> dict[str, Any]:
+    """The keywords of ``save``."""
+    if options["genes"] is not None and not options["genes"].is_file():
+        raise InputError(f"{options['genes']}: no such file of genes. Check the path.")
+    return {"report": options["report"], "genes": options["genes"]}

@@ -1,0 +1,100 @@
+"""``finelocus fit``."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from finelocus.cli import options as shared
+from finelocus.cli.console import announce_compilation
+from finelocus.cli.options import PATH, Options
+from finelocus.errors import InputError
+
+if TYPE_CHECKING:
+    from finelocus.locus import Locus
+    from finelocus.results import Fit
+
+FOR_STATISTICS = (
+    *("n", "cases", "controls", "reference_size", "weights", "min_info"),
+    *("match_by", "columns", "ld_variants", "dataset"),
+)
+FOR_INDIVIDUALS = ("covariates", "covariate_names", "sample_map")
+
+
+@click.command("fit")
+@click.argument("sumstats", type=PATH, required=False)
+@shared.ld
+@shared.out
+@shared.region
+@shared.fitting
+@click.option("--phenotype", type=PATH, metavar="FILE", help="A table of people's traits, in place of SUMSTATS.")
+@click.option("--covariates", type=PATH, metavar="FILE", help="A table of their covariates.")
+@click.option(
+    "--covariate-names", multiple=True, callback=shared.listed, metavar="NAME,...", help="Use only these covariates."
+)
+@click.option("--sample-map", type=PATH, metavar="FILE", help="Pairs the genotypes' ids with those of the tables.")
+def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -> None:
+    """Fine-map one locus.
+
+    SUMSTATS is a table of summary statistics from any common tool, or a FINEMAP master file. With individual-level
+    data, give genotypes and --phenotype instead.
+
+    \b
+      finelocus fit gwas.tsv.gz --ld panel.bed --region 19:44900000-45900000 --out apoe
+      finelocus fit --ld study.bed --phenotype traits.tsv --trait ldl --out ldl
+    """
+    from finelocus.cli.results import deliver
+    from finelocus.saving import check_destination
+
+    settings, saving = shared.fit_options(options), shared.save_options(options)
+    check_destination(out, report=options["report"])
+    locus = (
+        _read_individuals(sumstats, ld, options) if options["phenotype"] else _read_statistics(sumstats, ld, options)
+    )
+    announce_compilation()
+    deliver(_fit(locus, settings, options), out, **saving)
+
+
+def _read_statistics(sumstats: Path | None, ld: Path | None, options: Options) -> Locus:
+    from finelocus.prepare.read import read_locus
+
+    _refuse(options, FOR_INDIVIDUALS, "is for individual-level data. Give --phenotype too, or leave it out.")
+    if sumstats is None:
+        raise InputError("The data are missing. Give a file of summary statistics, or genotypes with --phenotype.")
+    return read_locus(sumstats, ld, region=options["region"], **shared.read_options(options))
+
+
+def _read_individuals(first: Path | None, ld: Path | None, options: Options) -> Locus:
+    from finelocus.prepare.individuals import read_individuals
+
+    _refuse(options, FOR_STATISTICS, "is for summary statistics. Leave it out with --phenotype.")
+    if options["statistic"] != "t":
+        raise InputError("--phenotype gives t statistics. Leave out --statistic.")
+    if (first is None) == (ld is None):
+        raise InputError("--phenotype takes the place of summary statistics. Give it with genotypes alone, as --ld.")
+    names = ("covariates", "region", "trait", "sample_map", "keep", "min_maf", "condition_on")
+    arguments = {name: options[name] for name in names}
+    return read_individuals(
+        first or ld, options["phenotype"], covariate_names=options["covariate_names"] or None, **arguments
+    )
+
+
+def _refuse(options: Options, names: tuple[str, ...], why: str) -> None:
+    for option in command.params:
+        if option.name in names and options[option.name] not in (None, ()):
+            raise InputError(f"{option.opts[0]} {why}")
+
+
+def _fit(locus: Locus, settings: dict[str, Any], options: Options) -> Fit:
+    from finelocus.inference.finemap import finemap
+    from finelocus.inference.study import prepare
+
+    if options["r"] is not None and settings["effect_prior"] is None:
+        settings = settings | {"effect_prior": shared.effect_prior(options, prepare(locus)[0].n)}
+    if options["tau"] == shared.ESTIMATE:
+        estimate = import_module("finelocus.tau").estimate_tau(locus, **settings)
+        settings = settings | {"effect_prior": estimate.prior}
+    return finemap(locus, **settings)

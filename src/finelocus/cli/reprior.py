@@ -1,0 +1,35 @@
+"""``finelocus reprior``."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from finelocus.cli import options as shared
+from finelocus.cli.console import announce_compilation, say
+
+
+@click.command("reprior")
+@click.argument("folder", type=shared.PATH, metavar="DIR")
+@click.option("--count-prior", required=True, metavar="SPEC", help=shared.COUNT_PRIOR_HELP)
+@shared.out
+@shared.report
+def command(folder: Path, out: Path, **options: Any) -> None:
+    """Put the results in DIR, from fit or scan, under another count prior.
+
+    The saved samples are reweighted. Where they cannot support the new prior, the locus is sampled anew, which needs
+    the input files to be in place and unchanged.
+    """
+    from finelocus.cli.results import deliver
+    from finelocus.saving import check_destination, load
+
+    prior, saving = shared.count_prior(options), shared.save_options(options)
+    if (folder / "loci.tsv").is_file():
+        import_module("finelocus.pipeline").reprior_scan(folder, prior, out, **saving)
+        say(f"Results are in {out}.")
+        return
+    fit = load(folder)
+    check_destination(out, report=options["report"])
+    announce_compilation()
+    deliver(fit.with_count_prior(prior), out, **saving)

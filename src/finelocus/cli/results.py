@@ -1,0 +1,60 @@
+"""Save a fit and summarise it on the screen."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from finelocus.cli.console import described, say, show_table, warn
+from finelocus.results import Fit
+from finelocus.saving import save
+from finelocus.sensitivity import Sensitivity
+
+SHOWN_PROBABILITY = 0.01  # of a count
+
+
+def deliver(fit: Fit, out: Path, **save_options: Any) -> None:
+    """Write every file, and only then say what was found."""
+    sensitivity = fit.sensitivity()
+    save(fit, out, sensitivity=sensitivity, **save_options)
+    for note in fit.provenance.get("notes", ()):
+        say(note)
+    say()
+    _show_signals(fit, sensitivity)
+    say()
+    _show_checks(fit, sensitivity)
+    say(f"Results are in {out}." + f" Open {out / 'report.html'}" * save_options.get("report", True))
+    warn(fit.warnings)
+
+
+def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:
+    label, found = fit.source.label, len(fit.credible_sets)
+    verdicts = dict(sensitivity.signals.select("signal", "verdict").iter_rows())
+    say(f"{found or 'No'} credible set{'s' * (found > 1)} at {fit.settings.coverage * 100:g}% coverage.")
+    rows = [
+        (
+            *(s.number, label(s.lead), f"{fit.pip[s.lead]:.3f}", f"{s.marginal_z:.1f}", len(members)),
+            *(f"{members.coverage:.3f}", f"{members.min_abs_r:.2f}", verdicts[s.number]),
+        )
+        for s in fit.signals
+        if (members := s.credible_set) is not None
+    ]
+    if rows:
+        show_table(("set", "lead", "PIP", "z", "size", "coverage", "min |r|", "under other priors"), rows)
+    for s in fit.signals:
+        if s.credible_set is None:
+            say(f"Signal {s.number} ({label(s.lead)}, z = {s.marginal_z:.1f}) has no set: {s.reason}.")
+
+
+def _show_checks(fit: Fit, sensitivity: Sensitivity) -> None:
+    counts = fit.count_posterior
+    shown = np.flatnonzero(counts >= min(SHOWN_PROBABILITY, counts.max()))
+    say("Causal variants: " + ", ".join(f"P(K={k}) = {counts[k]:.2f}" for k in shown) + ".")
+    say(f"Priors: count {fit.settings.count_prior.spec}; effects {described(fit.effect_prior)}.")
+    means = sensitivity.priors["expected_count"].drop_nulls().to_numpy()
+    untried = len(sensitivity.priors) - len(means)
+    say(
+        f"Prior sensitivity: over {len(means)} priors, the mean count runs from {means.min():.2f} to {means.max():.2f}."
+        + f" {untried} more could not be tried without the inputs." * bool(untried)
+    )
+    say(f"LD check: {fit.ld_check.verdict}." + " See the warnings." * (fit.ld_check.verdict != "pass"))
