@@ -36,10 +36,10 @@ def command(out: Path, seed: int, report: bool) -> None:
     check_destination(out, report=report)
     study, inputs = simulate_study(seed=seed), out / "input"
     save_study(study, inputs, seed=seed)
-    say(f"Simulated {len(study.phenotype):,} people and {len(study.variants):,} variants, {len(study.causal)} causal.")
     announce_compilation()
     fit = finemap(read_locus(inputs / SUMSTATS, inputs / GENOTYPES, in_sample=True))
-    deliver(fit, out, report=report, truth=study.causal.tolist())
+    note = f"Simulated {len(study.phenotype):,} people and {len(study.variants):,} variants."
+    deliver(fit, out, [note], report=report, truth=study.causal.tolist())
     _show_truth(fit, study)
     say()
     say("To repeat the fit, or to try another prior:")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from finelocus.errors import InputError
 
 if TYPE_CHECKING:
     from finelocus.locus import Locus
+    from finelocus.priors.effect import PiMOM
     from finelocus.results import Fit
 
 FOR_STATISTICS = (
@@ -55,7 +55,8 @@ def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -
         _read_individuals(sumstats, ld, options) if options["phenotype"] else _read_statistics(sumstats, ld, options)
     )
     announce_compilation()
-    deliver(_fit(locus, settings, options), out, **saving)
+    fit = _fit(locus, settings, options)
+    deliver(fit, out, fit.provenance["notes"], **saving)
 
 
 def _read_statistics(sumstats: Path | None, ld: Path | None, options: Options) -> Locus:
@@ -92,9 +93,18 @@ def _fit(locus: Locus, settings: dict[str, Any], options: Options) -> Fit:
     from finelocus.inference.finemap import finemap
     from finelocus.inference.study import prepare
 
-    if options["r"] is not None and settings["effect_prior"] is None:
-        settings = settings | {"effect_prior": shared.effect_prior(options, prepare(locus)[0].n)}
     if options["tau"] == shared.ESTIMATE:
-        estimate = import_module("finelocus.tau").estimate_tau(locus, **settings)
-        settings = settings | {"effect_prior": estimate.prior}
+        settings = settings | {"effect_prior": _estimated_prior(locus, settings, options["r"] or 1)}
+    elif options["r"] is not None:
+        settings = settings | {"effect_prior": shared.effect_prior(options, prepare(locus)[0].n)}
     return finemap(locus, **settings)
+
+
+def _estimated_prior(locus: Locus, settings: dict[str, Any], r: float) -> PiMOM:
+    """The estimate joins the locus's record, which the fit keeps."""
+    from finelocus.tau import estimate_tau
+
+    estimate = estimate_tau(locus, count_prior=settings["count_prior"], r=r, seed=settings["seed"])
+    locus.provenance["tau_estimate"] = {"tau": estimate.tau, "interval": estimate.interval}
+    (locus.provenance["notes"] if estimate.determined else locus.warnings).append(estimate.note)
+    return estimate.prior

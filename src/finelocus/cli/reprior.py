@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from finelocus.cli import options as shared
-from finelocus.cli.console import announce_compilation, say
+from finelocus.cli.console import announce_compilation
 
 
 @click.command("reprior")
@@ -24,11 +24,11 @@ def command(folder: Path, out: Path, **options: Any) -> None:
     from finelocus.cli.results import deliver
     from finelocus.saving import check_destination, load
 
-    prior, saving = shared.count_prior(options), shared.save_options(options)
+    saving = shared.save_options(options)
     if (folder / "loci.tsv").is_file():
-        import_module("finelocus.pipeline").reprior_scan(folder, prior, out, **saving)
-        say(f"Results are in {out}.")
+        import_module("finelocus.cli.scan").reprior_whole_scan(folder, options["count_prior"], out, **saving)
         return
+    prior = shared.count_prior(options)
     fit = load(folder)
     check_destination(out, report=options["report"])
     announce_compilation()

@@ -1,5 +1,6 @@
 """Save a fit and summarise it on the screen."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from finelocus.sensitivity import Sensitivity
 SHOWN_PROBABILITY = 0.01  # of a count
 
 
-def deliver(fit: Fit, out: Path, **save_options: Any) -> None:
+def deliver(fit: Fit, out: Path, notes: Sequence[str] = (), **save_options: Any) -> None:
     """Write every file, and only then say what was found."""
     sensitivity = fit.sensitivity()
     save(fit, out, sensitivity=sensitivity, **save_options)
-    for note in fit.provenance.get("notes", ()):
+    for note in notes:
         say(note)
-    say()
+    if notes:
+        say()
     _show_signals(fit, sensitivity)
     say()
     _show_checks(fit, sensitivity)

@@ -103,17 +103,21 @@ def read_summary(folder: Path) -> dict[str, Any]:
     path = folder / SUMMARY
     try:
         summary = json.loads(path.read_bytes())
-        newer = summary["format_version"] > FORMAT_VERSION
+        version = int(summary["format_version"])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give a folder of results that finelocus wrote.") from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or is not from finelocus. Restore it, or fit again.") from None
-    if newer:
-        raise InputError(
-            f"{folder} has format {summary['format_version']}, and finelocus {__version__} reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade finelocus."
-        )
+    check_format(version, str(folder))
     return summary
+
+
+def check_format(version: int, name: str) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format {version}, and finelocus {__version__} reads formats up to {FORMAT_VERSION}. "
+            "Upgrade finelocus."
+        )
 
 
 @dataclass

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -15,7 +19,7 @@ import polars as pl
 from finelocus.details import Details
 from finelocus.errors import InputError
 from finelocus.evidence import Evidence
-from finelocus.io.output import SUMMARY, read_summary, read_table, sha256
+from finelocus.io.output import SUMMARY, check_format, read_summary, read_table, sha256
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
 from finelocus.settings import Settings
@@ -50,7 +54,9 @@ class Saved:
 
     @cached_property
     def _locus(self) -> Any:
-        return import_module("finelocus.prepare.read").reread(self.provenance)
+        locus = import_module("finelocus.prepare.read").reread(self.provenance)
+        locus.provenance = {name: value for name, value in self.provenance.items() if name != "reweighted"}
+        return locus
 
     @cached_property
     def sensitivity(self) -> Any:
@@ -77,13 +83,24 @@ def load(folder: str | os.PathLike[str]) -> Fit:
         if summary["kind"] != "fit":
             raise InputError(f"{folder} holds a {summary['kind']}. Give the folder of a single fit within it.")
         _verify(folder, summary["files"])
-        return _fit(folder, summary)
+        return _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS)
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}. Restore it, or fit again.") from None
     except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{folder / SUMMARY} is damaged ({error!r}). Restore it, or fit again.") from None
+
+
+def from_bytes(data: bytes, name: str = "The stored fit") -> Fit:
+    """The inverse of ``to_bytes``. ``name`` is what a message calls the data."""
+    try:
+        arrays = _arrays(io.BytesIO(data))
+        summary = json.loads(arrays.pop("summary").tobytes())
+    except (BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+        raise InputError(f"{name} is damaged. Restore it, or fit again.") from None
+    check_format(summary["format_version"], name)
+    return _fit(summary, arrays, arrays.pop("inputs").tobytes())
 
 
 def _verify(folder: Path, checksums: dict[str, str]) -> None:
@@ -95,13 +112,16 @@ def _verify(folder: Path, checksums: dict[str, str]) -> None:
             )
 
 
-def _fit(folder: Path, summary: dict[str, Any]) -> Fit:
-    with np.load(folder / ARCHIVE, allow_pickle=False) as stored:
-        arrays = dict(stored)
+def _arrays(file: Path | io.BytesIO) -> dict[str, np.ndarray]:
+    with np.load(file, allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def _fit(summary: dict[str, Any], arrays: dict[str, np.ndarray], variants: Path | bytes) -> Fit:
     settings = settings_from(summary["settings"], arrays.get("weights"))
     provenance = summary["provenance"] | {name: summary[name] for name in ("inputs", "notes") if summary[name]}
     types = summary["input_columns"]
-    table = read_table(folder / VARIANTS, types)[list(types)]
+    table = read_table(variants, types)[list(types)]
     return LoadedFit(
         settings=settings,
         evidence=Evidence(**arrays_for("evidence", arrays)),

@@ -14,7 +14,7 @@ import polars as pl
 
 from finelocus import tables
 from finelocus.errors import InputError
-from finelocus.io.output import check_folder, column_types, staged, write_table
+from finelocus.io.output import FORMAT_VERSION, check_folder, column_types, json_text, staged, write_table
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, archive, arrays_of, settings_record
 
@@ -66,6 +66,13 @@ def save(
         stage.summary = _summary(fit)
 
 
+def to_bytes(fit: Fit, sensitivity: Sensitivity | None = None) -> bytes:
+    """A fit as one .npz file, for storing many. ``from_bytes`` reads it."""
+    record = json_text({"format_version": FORMAT_VERSION} | _summary(fit)).encode()
+    extras = {"summary": np.frombuffer(record, np.uint8), "inputs": _as_array(fit.source.inputs())}
+    return archive(_arrays(fit, sensitivity) | extras)
+
+
 def check_destination(folder: str | os.PathLike[str], *, report: bool = True) -> None:
     """Raise InputError now if ``save`` could not write to the folder."""
     check_folder(folder, KIND, [*(f"{name}.tsv" for name in TABLES), ARCHIVE, *[REPORT] * report])
@@ -110,9 +117,13 @@ def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> dict[str, np.ndarray]:
     if fit.settings.weights is not None:
         arrays["weights"] = fit.settings.weights
     for name, table in (sensitivity.to_tables() if sensitivity else {}).items():
-        write_table(table, text := io.BytesIO())
-        arrays[f"sensitivity.{name}"] = np.frombuffer(text.getvalue(), np.uint8)
+        arrays[f"sensitivity.{name}"] = _as_array(table)
     return arrays
+
+
+def _as_array(table: pl.DataFrame) -> np.ndarray:
+    write_table(table, text := io.BytesIO())
+    return np.frombuffer(text.getvalue(), np.uint8)
 
 
 def _summary(fit: Fit) -> dict[str, Any]:
