@@ -1,0 +1,70 @@
+"""What a fit found, in plain sentences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from finelocus.report.wording import counted, number, percent, place, probability
+from finelocus.results import Fit
+from finelocus.signals import Signal
+
+LIKELY = 0.5  # the probability from which a signal counts in the headline
+
+
+@dataclass(frozen=True)
+class Findings:
+    headline: str
+    count: str
+    signals: list[tuple[int, str, str]]  # the signal's number, its lead, and the sentences that follow the lead
+    doubts: list[str]
+
+
+def findings(fit: Fit) -> Findings:
+    signals = [(signal.number, fit.source.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
+    return Findings(_headline(fit), _count(fit), signals, list(fit.warnings))
+
+
+def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
+    """Where each variant that is known to be causal ended up."""
+    sentences = []
+    for variant in np.asarray(causal, int).tolist():
+        holders = (s.number for s in fit.signals if s.credible_set is not None and variant in s.credible_set.members)
+        where = next((f"in set {holder}" for holder in holders), "in no set")
+        sentences.append(f"{fit.source.label(variant)} is {where} (PIP {probability(fit.pip[variant])})")
+    return sentences
+
+
+def _headline(fit: Fit) -> str:
+    likely = sum(signal.probability >= LIKELY or signal.credible_set is not None for signal in fit.signals)
+    sets, possible = len(fit.credible_sets), len(fit.signals) - likely
+    if not likely:
+        found = "No signal was found" if not possible else "No probable signal was found"
+    elif sets == likely:
+        found = f"{counted(likely, 'signal')}, {'each ' if likely > 1 else ''}with a credible set"
+    else:
+        found = f"{counted(likely, 'signal')}, with {counted(sets, 'credible set') if sets else 'no credible set'}"
+    return found + (
+        f"; {possible} {'more ' if likely else ''}{'is' if possible == 1 else 'are'} possible." if possible else "."
+    )
+
+
+def _count(fit: Fit) -> str:
+    counts = fit.count_posterior
+    best = int(counts.argmax())
+    sentence = f"The most probable number of causal variants is {best} (probability {probability(counts[best])})."
+    if fit.count_prior[0] == 0:
+        return f"{sentence} The prior assumes that there is at least one."
+    return f"{sentence} The probability of at least one is {probability(1 - counts[0])}."
+
+
+def _about(fit: Fit, signal: Signal) -> str:
+    lead = fit.source.inputs().row(signal.lead, named=True)
+    z = signal.marginal_z if lead["z"] is None else lead["z"]
+    facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}"))
+    opening, level = f"({'; '.join(facts)}).", percent(fit.settings.coverage)
+    if signal.credible_set is None:
+        return f"{opening} It has no credible set: {signal.reason}."
+    if len(signal.credible_set) == 1:
+        return f"{opening} It is the only variant in its {level} credible set."
+    return f"{opening} Its {level} credible set holds {len(signal.credible_set):,} variants."

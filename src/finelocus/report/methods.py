@@ -1,0 +1,112 @@
+"""A run's settings as a paragraph for a paper."""
+
+import numpy as np
+
+from finelocus import __version__
+from finelocus.kernels.conditional import MAX_ABS_R
+from finelocus.priors.count import CountPrior
+from finelocus.priors.effect import Normal, PiMOM
+from finelocus.report.wording import counted, percent
+from finelocus.results import Fit
+from finelocus.settings import MCMC
+from finelocus.signals import MIN_PURITY
+
+_COUNT_PRIORS = {
+    "poisson": "a Poisson prior with mean {:g}",
+    "geometric": "a geometric prior with mean {:g}",
+    "binomial": "a binomial prior with inclusion probability {:g}",
+    "beta-binomial": "a beta-binomial({:g}, {:g}) prior",
+    "fixed": "a prior that fixed it at {:g}",
+}
+_SCALES = {"standardised": "standardised effects", "allele": "effects per allele"}
+
+
+def sampler(fit: Fit) -> MCMC | None:
+    """The sampler's settings, or None after exact enumeration."""
+    if not np.isfinite(fit.evidence.sweeps[1:][np.isfinite(fit.evidence.log_evidence[1:])]).any():
+        return None
+    return fit.settings.engine if isinstance(fit.settings.engine, MCMC) else MCMC()
+
+
+def methods(fit: Fit) -> str:
+    data = (
+        f"We fine-mapped {counted(fit.n_variants, 'variant')} with finelocus {__version__}, from association "
+        f"statistics with a sample size of {fit.n:,.0f} and {ld_origin(fit)}."
+    )
+    return " ".join([data, *_ld_treatment(fit), model(fit)])
+
+
+def model(fit: Fit) -> str:
+    """The priors, the engine and the credible sets."""
+    settings = fit.settings
+    sharing = (
+        "configurations of one size were equally likely"
+        if settings.weights is None
+        else "configurations of one size were weighted by the product of their variants' prior weights"
+    )
+    return (
+        f"The number of causal variants had {_count_prior(settings.count_prior)}, and {sharing}. "
+        f"We gave {_SCALES[settings.effect_prior.scale]} {_effect_prior(settings.effect_prior)}. "
+        f"Variants with |r| > {MAX_ABS_R:g} could not be causal together. {_engine(fit)} "
+        f"We report {percent(settings.coverage)} credible sets whose members all have |r| ≥ {MIN_PURITY:g} with one another."
+    )
+
+
+def ld_origin(fit: Fit) -> str:
+    origin = fit.provenance.get("ld", {})
+    if origin.get("in_sample"):
+        return "in-sample linkage disequilibrium (LD)"
+    if size := origin.get("reference_size"):
+        return f"linkage disequilibrium (LD) from a reference panel of {size:,.0f} people"
+    return "linkage disequilibrium (LD) of unstated origin"
+
+
+def _ld_treatment(fit: Fit) -> list[str]:
+    check = fit.ld_check
+    outcome = {"pass": "and passed", "warn": "and raised a warning", "fail": "and failed"}[check.verdict]
+    sentences = [f"The LD was checked against the statistics, {outcome}."]
+    if check.effective_reference_size is not None:
+        sentences.append(
+            f"To allow for noise in the LD equal to that of a panel of {check.effective_reference_size:,.0f} people, "
+            f"evidence beyond that of the strongest variant was tempered by a factor of {check.tempering:.2f}."
+        )
+    for kind, action in (("flipped", "reversed the sign of z for"), ("discordant", "replaced z by its prediction for")):
+        if count := sum(flagged.kind == kind for flagged in check.flagged):
+            sentences.append(f"We {action} {counted(count, 'variant')} that contradicted the LD.")
+    if check.n_undersampled:
+        sentences.append(
+            f"For {counted(check.n_undersampled, 'variant')} measured in fewer people, z was completed to the full "
+            "sample from variants in LD."
+        )
+    inputs = fit.source.inputs()
+    if known := inputs["variant_id"].filter(inputs["status"].str.ends_with(": conditioned on")).to_list():
+        sentences.append(f"We conditioned on {', '.join(known)}.")
+    return sentences
+
+
+def _count_prior(prior: CountPrior) -> str:
+    if prior.family in _COUNT_PRIORS:
+        return _COUNT_PRIORS[prior.family].format(*prior.parameters)
+    listed = ", ".join(f"{q:.3g}" for q in prior.parameters)
+    return f"prior probabilities {listed} for counts from 0 to {len(prior.parameters) - 1}"
+
+
+def _effect_prior(prior: PiMOM | Normal) -> str:
+    if isinstance(prior, Normal):
+        return f"independent normal priors with mean 0 and standard deviation {prior.sd:.3g}"
+    return (
+        f"a product inverse-moment prior (piMOM; Johnson and Rossell 2012) with τ = {prior.tau:.3g} and r = {prior.r:g}"
+    )
+
+
+def _engine(fit: Fit) -> str:
+    engine, reach = sampler(fit), f"up to {counted(fit.evidence.cap, 'causal variant')}"
+    if engine is None:
+        return f"Posterior inclusion probabilities (PIPs) came from enumerating every configuration of {reach}."
+    reweighted = ", reweighted from another count prior" if fit.provenance.get("reweighted") else ""
+    outcome = "" if fit.converged else ", and the sampler did not converge"
+    return (
+        f"Posterior inclusion probabilities (PIPs) came from Markov chain Monte Carlo over {reach} ({engine.chains} "
+        f"chains, seed {fit.settings.seed}){reweighted}; the largest Monte Carlo standard error of a PIP was "
+        f"{fit.pip_mcse.max():.4f}{outcome}."
+    )
