@@ -45,7 +45,8 @@ def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:
         show_table(("set", "lead", "PIP", "z", "size", "coverage", "min |r|", "under other priors"), rows)
     for s in fit.signals:
         if s.credible_set is None:
-            say(f"Signal {s.number} ({label(s.lead)}, z = {s.marginal_z:.1f}) has no set: {s.reason}.")
+            about = f"{label(s.lead)}, z = {s.marginal_z:.1f}, {verdicts[s.number]}"
+            say(f"Signal {s.number} ({about}) has no set: {s.reason}.")
 
 
 def _show_checks(fit: Fit, sensitivity: Sensitivity) -> None:

@@ -24,13 +24,16 @@ SUMMARY = "summary.json"
 MISSING = "NA"
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _NEEDS_APOSTROPHE = r"^(\s*[=@]|\s*[+\-].|'|NA$|$)"  # a lone - is an allele, and no formula
+_NEEDS_QUOTES = r'"|[,;]\s*[=@+\-]'  # a spreadsheet may split unquoted text at commas too
 
 Content = pl.DataFrame | str | bytes
 
 
 def _escaped(text: pl.Expr) -> pl.Expr:
     text = text.cast(pl.String).str.replace_many(_ESCAPES)
-    return pl.when(text.str.contains(_NEEDS_APOSTROPHE)).then("'" + text).otherwise(text)
+    text = pl.when(text.str.contains(_NEEDS_APOSTROPHE)).then("'" + text).otherwise(text)
+    quoted = '"' + text.str.replace_all('"', '""', literal=True) + '"'
+    return pl.when(text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text)
 
 
 def _unescaped(text: pl.Expr) -> pl.Expr:
@@ -43,21 +46,24 @@ def write_table(table: pl.DataFrame, file: Path | IO[bytes], *, header: bool = T
     Text that could be taken for a formula or a missing value gets an apostrophe in front. Its tabs, line ends and
     backslashes are written with a backslash.
     """
+    for name, kind in table.schema.items():
+        if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
+            raise InputError(f"The column {name} holds {kind}, which a table cannot. Make it text, or leave it out.")
     cells = [
         _escaped(pl.nth(place)) if kind in (pl.String, pl.Categorical, pl.Enum) else pl.nth(place)
         for place, kind in enumerate(table.dtypes)
     ]
     names = pl.select(_escaped(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
     table = table.select(cell.alias(name) for cell, name in zip(cells, names, strict=True)).fill_nan(None)
-    table.write_csv(file, separator="\t", null_value=MISSING, include_header=header)
+    table.write_csv(file, separator="\t", null_value=MISSING, include_header=header, quote_style="never")
 
 
 def read_table(file: Path | bytes, types: Mapping[str, str] | None = None) -> pl.DataFrame:
     """Read what ``write_table`` wrote. ``types`` is from ``column_types``; a column that it omits is text."""
     data = file if isinstance(file, bytes) else file.read_bytes()
-    table = pl.read_csv(data, separator="\t", null_values=MISSING, infer_schema=False)
-    names = pl.select(_unescaped(pl.lit(pl.Series(table.columns)))).to_series()
-    return table.select(
+    rows = pl.read_csv(data, separator="\t", null_values=MISSING, infer_schema=False, has_header=False)
+    names = rows.head(1).select(_unescaped(pl.all())).row(0)
+    return rows.slice(1).select(
         _typed(pl.nth(place), (types or {}).get(name, "String")).alias(name) for place, name in enumerate(names)
     )
 

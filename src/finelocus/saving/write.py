@@ -56,10 +56,10 @@ def save(
     _spare_inputs(fit, Path(folder))
     spread = fit.sensitivity() if sensitivity is True else sensitivity or None
     results = result_tables(fit, spread)
+    page = import_module("finelocus.report").render_fit(fit, sensitivity=spread, **report_options) if report else None
     with staged(folder, KIND) as stage:
-        if report:
-            render = import_module("finelocus.report").render_fit
-            stage.write(REPORT, render(fit, sensitivity=spread, **report_options))
+        if page is not None:
+            stage.write(REPORT, page)
         for name, table in results.items():
             stage.write(f"{name}.tsv", table)
         stage.write(ARCHIVE, archive(_arrays(fit, spread)))
