@@ -17,7 +17,7 @@ DOCS = Path(__file__).parents[2] / "docs" / "outputs.md"
 
 
 def small_fit(n_causal=2, **options):
-    return fl.finemap(fl.simulate_study(1500, 12, n_causal, seed=1).locus(), **options)
+    return fl.finemap(fl.simulate_study(4000, 12, n_causal, heritability=0.1, seed=0).locus(), **options)
 
 
 def contents(folder):
@@ -67,7 +67,7 @@ def test_a_loaded_fit_is_the_saved_one(tmp_path, options):
 
 
 def test_odd_ids_dropped_variants_and_flags_survive(tmp_path):
-    ld = 0.95 ** np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
+    ld = (-0.95) ** np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
     z = 9 * ld[0]
     z[3], z[30] = -z[3], np.nan
     ids = ["=cmd|x", "NA", 'a"\t\nb', "@flipped", *map(str, range(36))]

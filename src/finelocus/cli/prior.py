@@ -35,7 +35,7 @@ def command(variants: int, n: float | None, within: tuple[float, ...], **options
         raise InputError("τ cannot be estimated without data. Give a number for --tau, or use finelocus fit.")
     counts, effects = shared.count_prior(options), shared.effect_prior(options, n)
     effects = effects or (None if n is None else PiMOM.from_sample_size(n))
-    sizes = effects and summary.effect_table(effects, within or summary.THRESHOLDS, n=n)
+    sizes = None if effects is None else summary.effect_table(effects, within or summary.THRESHOLDS, n=n)
     prior = ConfigurationPrior(counts, n_variants=variants)
     overview, table = summary.overview_table(prior).row(0, named=True), summary.count_table(prior)
 
