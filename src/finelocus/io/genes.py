@@ -14,7 +14,8 @@ _FIELD = r'[^\t,;"]*?'
 _CHROMOSOME = r'^\s*"?(?<chromosome>[^\s,;"]+)'
 _SPAN = rf"(?<start>\d{{1,15}}){_GAP}(?<end>\d{{1,15}})"
 _GTF = _GAP.join([_CHROMOSOME, _FIELD, _FIELD, _SPAN, _FIELD, r"(?<strand>[-+.?])", r"[.012]", ""])
-_BED = rf"{_CHROMOSOME}{_GAP}{_SPAN}(?:{_GAP}(?<name>[^\t,;\"]*?)(?:{_GAP}[-\d.]*(?:{_GAP}(?<strand>[-+.]).*)?|[\t,;].*)?)?\"?\s*$"
+_SCORE_AND_STRAND = rf"{_GAP}[-\d.]*(?:{_GAP}(?<strand>[-+.]).*)?"
+_BED = rf'{_CHROMOSOME}{_GAP}{_SPAN}(?:{_GAP}(?<name>{_FIELD})(?:{_SCORE_AND_STRAND}|"?[\t,;].*)?)?"?\s*$'
 _NO_RECORD = r"^(?:#|track\b|browser\b|[\s,;]*$)"
 _MAX_HEADING_LINES = 5  # titles and column names above the first record
 

@@ -1,5 +1,6 @@
 """Results as self-contained web pages."""
 
 from finelocus.report.locus import notebook_view, render_fit
+from finelocus.report.scan import render_scan
 
-__all__ = ["notebook_view", "render_fit"]
+__all__ = ["notebook_view", "render_fit", "render_scan"]

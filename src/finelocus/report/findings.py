@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from finelocus.report.wording import counted, number, percent, place, probability
 from finelocus.results import Fit
+from finelocus.sensitivity import Sensitivity
 from finelocus.signals import Signal
 
 LIKELY = 0.5  # the probability from which a signal counts in the headline
@@ -20,9 +21,9 @@ class Findings:
     doubts: list[str]
 
 
-def findings(fit: Fit) -> Findings:
+def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
     signals = [(signal.number, fit.source.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
-    return Findings(_headline(fit), _count(fit), signals, list(fit.warnings))
+    return Findings(_headline(fit), _count(fit), signals, fit.warnings + _prior_doubts(sensitivity))
 
 
 def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
@@ -33,6 +34,20 @@ def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
         where = next((f"in set {holder}" for holder in holders), "in no set")
         sentences.append(f"{fit.source.label(variant)} is {where} (PIP {probability(fit.pip[variant])})")
     return sentences
+
+
+def _prior_doubts(sensitivity: Sensitivity | None) -> list[str]:
+    doubts = []
+    for row in [] if sensitivity is None else sensitivity.signals.to_dicts():
+        name = f"Signal {row['signal']} ({row['lead']})"
+        if row["verdict"] == "undetermined":
+            doubts.append(f"{name} may depend on the prior: some of the other priors could not be tried.")
+        elif row["probability_min"] < LIKELY <= row["probability_max"]:
+            doubts.append(
+                f"{name} depends on the prior: its probability runs from {probability(row['probability_min'])} to "
+                f"{probability(row['probability_max'])} over the priors tried."
+            )
+    return doubts
 
 
 def _headline(fit: Fit) -> str:

@@ -17,6 +17,7 @@ from finelocus.report.findings import findings, truth_sentences
 from finelocus.report.page import pack, render
 from finelocus.report.payload import locus_data
 from finelocus.results import Fit
+from finelocus.sensitivity import Sensitivity
 
 MAX_VARIANTS = 100_000  # in one locus's page
 MAX_LISTED = 25  # rows in a table that is not paged
@@ -37,7 +38,12 @@ class View:
 
 
 def render_fit(
-    fit: Fit, *, sensitivity: Any = None, genes: Genes = None, truth: ArrayLike | None = None, title: str | None = None
+    fit: Fit,
+    *,
+    sensitivity: Sensitivity | None = None,
+    genes: Genes = None,
+    truth: ArrayLike | None = None,
+    title: str | None = None,
 ) -> str:
     """One self-contained HTML page about a fit.
 
@@ -62,7 +68,7 @@ def notebook_view(fit: Fit) -> str:
 def locus_view(
     fit: Fit,
     *,
-    sensitivity: Any = None,
+    sensitivity: Sensitivity | None = None,
     genes: Genes = None,
     truth: ArrayLike | None = None,
     max_variants: int = MAX_VARIANTS,
@@ -74,7 +80,7 @@ def locus_view(
     html = render(
         "locus.html",
         fit=fit,
-        findings=findings(fit),
+        findings=findings(fit, sensitivity),
         truth=truth_sentences(fit, causal),
         sensitivity=sensitivity,
         n_genes=None if nearby is None else len(nearby),

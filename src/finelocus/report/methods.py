@@ -48,7 +48,7 @@ def model(fit: Fit) -> str:
         f"The number of causal variants had {_count_prior(settings.count_prior)}, and {sharing}. "
         f"We gave {_SCALES[settings.effect_prior.scale]} {_effect_prior(settings.effect_prior)}. "
         f"Variants with |r| > {MAX_ABS_R:g} could not be causal together. {_engine(fit)} "
-        f"We report {percent(settings.coverage)} credible sets whose members all have |r| ≥ {MIN_PURITY:g} with one another."
+        f"We report {percent(settings.coverage)} credible sets with |r| ≥ {MIN_PURITY:g} between all members."
     )
 
 

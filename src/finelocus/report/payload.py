@@ -20,7 +20,7 @@ DIGITS = {"z": 2, "log_p": 2, "expected_z": 2, "pip": 4, "pip_mcse": 4}
 
 
 def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str, Any]:
-    """Past ``max_variants``, only notable variants and an even sample of the rest. Indices count those that are kept."""
+    """Past ``max_variants``, only notable variants and a sample of the rest. Indices count those kept."""
     evidence, details = fit.evidence, fit.source.details()
     followed = np.flatnonzero(np.maximum(evidence.inclusion, evidence.inclusion_mcse).max(axis=0) >= SMALLEST_PIP)
     flagged = np.array([flag.variant for flag in fit.ld_check.flagged], int)

@@ -24,10 +24,16 @@ function showLocus(root, data) {
 
 // Show in #locus one of the views that a page holds packed.
 async function openView(key) {
-  const data = await unpack(document.getElementById(`view-${key}`)), root = $("#locus");
-  for (const figure of root.querySelectorAll(".figure")) Plotly.purge(figure);
+  const data = await unpack(document.getElementById(`view-${key}`)), root = emptiedView();
   root.innerHTML = data.html; // escaped by the template
   showLocus(root, data);
+}
+
+function emptiedView() {
+  const root = $("#locus");
+  for (const figure of root.querySelectorAll(".figure")) Plotly.purge(figure);
+  root.replaceChildren();
+  return root;
 }
 
 function variantTable(root, variants) {

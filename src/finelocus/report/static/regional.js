@@ -23,7 +23,7 @@ function describeVariant(variants, i) {
 
 // Call paint(range) now and after each zoom, so that it can draw the points in view. Returns a function to repaint.
 function zoomable(node, x, paint) {
-  const low = smallest(x), high = largest(x), margin = 0.015 * (high - low) || 0.5, full = [low - margin, high + margin];
+  const high = Math.max(largest(x), 0), low = Math.min(smallest(x), high), margin = 0.015 * (high - low) || 0.5, full = [low - margin, high + margin];
   let range = full;
   const repaint = () => paint([...range], indices(x.length).filter((i) => x[i] !== null && x[i] >= range[0] && x[i] <= range[1]));
   repaint();
@@ -43,7 +43,7 @@ function signalMarker({ number, hasSet }) {
 function regionalPlot(node, { variants, signals, genes, truth, significant }, chosenSignal) {
   const { x, title } = placement(variants), hasGenes = genes?.name.length > 0;
   const dropped = (i) => variants.status[i].startsWith("dropped"), top = Math.max(largest(variants.log_p), significant);
-  const domains = hasGenes ? [[0.62, 1], [0.28, 0.57], [0, 0.24]] : [[0.46, 1], [0, 0.4]];
+  const domains = hasGenes ? [[0.63, 1], [0.26, 0.55], [0, 0.24]] : [[0.49, 1], [0, 0.39]];
   node.style.height = hasGenes ? "620px" : "500px";
 
   return zoomable(node, x, (range, rows) => {
@@ -72,6 +72,7 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
       yaxis2: axis("PIP", { domain: domains[1], range: [-0.05, 1.12], tickvals: [0, 0.25, 0.5, 0.75, 1], fixedrange: true }),
       ...(hasGenes && { yaxis3: { domain: domains[2], range: [GENE_LANES - 0.5, -0.9], visible: false, fixedrange: true } }),
       shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: significant, y1: significant, line, layer: "below" }],
+      legend: { orientation: "h", x: 0, y: domains[1][1], yanchor: "bottom", itemclick: false, itemdoubleclick: false },
       annotations: leadLabels(signals.filter((s) => s.hasSet && inView.has(s.lead)), variants, x, range, node.clientWidth),
     });
   });
