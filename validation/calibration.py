@@ -79,9 +79,7 @@ def main() -> None:
     parser.add_argument("--loci", type=int, default=1000, help="with weights, and again without")
     n_loci = parser.parse_args().loci
     print("# Calibration\n\nWritten by `validation/calibration.py`.")
-    print(
-        f"Each part has {n_loci:,} loci of {VARIANTS} variants in {PEOPLE:,} people, with a Poisson({MEAN_COUNT}) count."
-    )
+    print(f"Each part: {n_loci:,} loci of {VARIANTS} variants in {PEOPLE:,} people, with K ~ Poisson({MEAN_COUNT}).")
     for weighted in (False, True):
         found = results(n_loci, weighted)
         claimed, reached = found["sets"].mean(axis=0)

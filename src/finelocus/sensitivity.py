@@ -171,13 +171,19 @@ class _Runs:
 
 
 def _by_count(fit: Fit, signal: Signal, other: Fit) -> Floats:
-    """P(one of the signal's variants is causal | K = k) in another fit, which may group the variants differently."""
-    candidates = fit.candidates
-    if other.evidence is not fit.evidence:
-        place = np.full(len(fit.pip) + 1, -1)
-        place[candidates.variants] = np.arange(len(candidates.variants))
-        candidates = replace(candidates, draws=place[other.evidence.draws])
-    return candidates.probability_by_count(other.evidence, signal.group)
+    """P(the signal holds a causal variant | K = k) in another fit.
+
+    A refit forms its own groups. There the signal is its variants, and any that the refit groups with its lead and
+    that no other signal claims: a fit knows few of the variants of a signal that its prior suppressed.
+    """
+    ours, theirs = fit.candidates, other.candidates
+    if theirs is ours:
+        return ours.probability_by_count(other.evidence, signal.group)
+    own = np.isin(theirs.variants, ours.variants[ours.group == signal.group])
+    claimed = np.isin(theirs.variants, ours.variants[np.isin(ours.group, [s.group for s in fit.signals])])
+    with_lead = np.isin(theirs.group, theirs.group[theirs.variants == signal.lead])
+    members = own | (with_lead & ~claimed)
+    return replace(theirs, group=np.where(members, 0, -1)).probability_by_count(other.evidence, 0)
 
 
 def _tipping_columns(fit: Fit, signal: Signal, centre: Fit | None) -> tuple[float | None, float | None, str]:
