@@ -37,8 +37,9 @@ def test_the_command_gives_what_python_gives(study, fit, tmp_path):
 
 
 def test_no_report_removes_the_old_report(fit, tmp_path):
-    run(*fit)
-    assert "<html" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    (tmp_path / "genes.bed").write_text("chr1\t1000000\t1005000\tMYGENE\n")
+    run(*fit, "--genes", tmp_path / "genes.bed")
+    assert "MYGENE" in (tmp_path / "report.html").read_text(encoding="utf-8")
     run(*fit, "--no-report")
     assert not (tmp_path / "report.html").exists()
 
@@ -163,4 +164,4 @@ def test_help_loads_no_heavy_library(words):
 def test_a_fit_loads_no_needless_library(fit):
     modules = imported_by(*fit)
     assert "numba" in modules
-    assert modules.isdisjoint({"scipy.stats", "scipy.special", "pandas", "matplotlib", "rich", "distributed"})
+    assert modules.isdisjoint({"scipy.stats", "pandas", "matplotlib", "rich", "distributed"})

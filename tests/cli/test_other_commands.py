@@ -61,7 +61,7 @@ def test_prior_warns_once_about_a_finemap_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", [("--tau", "estimate"), ("--variants", 0), ("--n", -1), ("--count-prior", "fixed:9", "--variants", 3)]
+    "words", [("--tau", "estimate"), ("--variants", 10**10), ("--n", -1), ("--count-prior", "fixed:9", "--variants", 3)]
 )
 def test_prior_refuses_bad_input(words):
     assert refusal("prior", *words).startswith("Error: ")

@@ -206,7 +206,9 @@ def fit_options(options: Options) -> dict[str, Any]:
 
 
 def save_options(options: Options) -> dict[str, Any]:
-    """The keywords of ``save``."""
-    if options["genes"] is not None and not options["genes"].is_file():
-        raise InputError(f"{options['genes']}: no such file of genes. Check the path.")
-    return {"report": options["report"], "genes": options["genes"]}
+    """The keywords of ``save``. The genes are read now, so that a fault in their file is found before the work."""
+    if options["genes"] is None:
+        return {"report": options["report"], "genes": None}
+    from finelocus.io.genes import read_genes
+
+    return {"report": options["report"], "genes": read_genes(options["genes"], options.get("region"))}

@@ -27,12 +27,15 @@ def command(variants: int, n: float | None, within: tuple[float, ...], **options
     For the count prior: each count's probability, their mean, and a variant's chance of being causal. For the effect
     prior, given --n, --tau or --normal-sd: how much of it lies on small effects.
     """
+    from finelocus.locus import MAX_VARIANTS
     from finelocus.priors import summary
     from finelocus.priors.configuration import ConfigurationPrior
     from finelocus.priors.effect import PiMOM
 
     if options["tau"] == shared.ESTIMATE:
         raise InputError("τ cannot be estimated without data. Give a number for --tau, or use finelocus fit.")
+    if not 1 <= variants <= MAX_VARIANTS:
+        raise InputError(f"--variants is {variants:,}. Give a number from 1 to {MAX_VARIANTS:,}.")
     counts, effects = shared.count_prior(options), shared.effect_prior(options, n)
     effects = effects or (None if n is None else PiMOM.from_sample_size(n))
     sizes = None if effects is None else summary.effect_table(effects, within or summary.THRESHOLDS, n=n)
