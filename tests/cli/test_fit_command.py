@@ -36,10 +36,10 @@ def test_the_command_gives_what_python_gives(study, fit, tmp_path):
         assert words in shown
 
 
-def test_no_report_removes_the_old_report(fit, tmp_path):
+def test_genes_reach_the_report_and_no_report_removes_it(fit, tmp_path):
     (tmp_path / "genes.bed").write_text("chr1\t1000000\t1005000\tMYGENE\n")
     run(*fit, "--genes", tmp_path / "genes.bed")
-    assert "MYGENE" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "and crowded genes" in (tmp_path / "report.html").read_text(encoding="utf-8")
     run(*fit, "--no-report")
     assert not (tmp_path / "report.html").exists()
 

@@ -1,5 +1,7 @@
 """The ``finelocus`` command. Each subcommand is the ``command`` of the module of its name, loaded when it is used."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -48,3 +50,6 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="finelocus")
 def main() -> None:
     """Find the causal variants behind a genetic association. To see it work: finelocus example"""
+    # Searching the libraries' objects for garbage, on import and at exit, takes a sixth of a small fit's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
