@@ -30,7 +30,14 @@ def test_the_page_opens_with_the_findings(visit, fit, study):
         assert f"Signal {signal.number} is led by {study.variants['variant_id'][signal.lead]} " in opening
     assert "known to be causal" in opening
     assert page.locator("#sensitivity table").first.locator("tbody tr").count() == len(fit.signals)
-    assert page.locator(POINTS).count() == 2 * (len(fit.pip) + len(study.causal))
+    everything = 2 * (len(fit.pip) + len(study.causal)) + sum(map(len, fit.credible_sets))
+    assert page.locator(POINTS).count() == everything
+
+    panel = page.locator("#regional .nsewdrag").first
+    panel.drag_to(panel, source_position={"x": 300, "y": 50}, target_position={"x": 500, "y": 50}, force=True)
+    page.wait_for_function(f"document.querySelectorAll('{POINTS}').length < {everything / 2}")
+    panel.dblclick(force=True)
+    page.wait_for_function(f"document.querySelectorAll('{POINTS}').length === {everything}")
 
 
 def test_a_signal_that_depends_on_the_prior_is_a_doubt():

@@ -5,6 +5,7 @@ const INK = "#1d2733", MUTED = "#5b6673", GREY = "#b4bcc6", RULE = "#e8ebef", AC
 const SET_COLOURS = ["#d55e00", "#009e73", "#cc79a7", "#0072b2", "#e69f00", "#1d2733"];
 const SET_SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "star"];
 const MAX_POINTS = 3000; // in one panel, before those that overlap are left out
+const COLUMNS = 220, LINES = 50; // cells in a panel, each about the size of a point
 
 const $ = (selector) => document.querySelector(selector);
 const indices = (length) => Array.from({ length }, (_, i) => i);
@@ -66,14 +67,14 @@ function draw(node, traces, layout) {
   return Plotly.react(node, traces, { ...look, ...layout }, config);
 }
 
-// The rows that can be drawn: all of them if they are few, and otherwise the first in each small cell of the panel.
-function thinned(rows, x, y, limit = MAX_POINTS) {
+// The rows that can be drawn: all of them if they are few, or else one per cell of a panel that spans so much of x and y.
+function thinned(rows, x, y, [width, height], limit = MAX_POINTS) {
   rows = rows.filter((i) => x[i] !== null && y[i] !== null);
   if (rows.length <= limit) return rows;
-  const cell = (values, cells) => {
-    const shown = rows.map((i) => values[i]), low = smallest(shown), span = largest(shown) - low || 1;
-    return (i) => Math.round(((values[i] - low) / span) * cells);
-  };
-  const column = cell(x, 180), line = cell(y, 50), taken = new Set();
-  return rows.filter((i) => taken.size < taken.add(column(i) * 100 + line(i)).size);
+  const firsts = new Map();
+  for (const i of rows) {
+    const cell = Math.round((x[i] / width) * COLUMNS) * 1e4 + Math.round((y[i] / height) * LINES);
+    if (!firsts.has(cell)) firsts.set(cell, i);
+  }
+  return [...firsts.values()];
 }

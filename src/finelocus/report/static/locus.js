@@ -40,23 +40,24 @@ function variantTable(root, variants) {
   const column = (title, name, options) => ({ title, value: (i) => variants[name][i], ...options });
   const known = (name) => variants[name].some((value) => value !== null);
   const alleles = (i) => `${variants.effect_allele[i] ?? "–"} / ${variants.other_allele[i] ?? "–"}`;
-  const pip = column("PIP", "pip", { show: probability, descending: true });
+  const pip = column("PIP", "pip", { show: probability, descending: true }), sets = variants.credible_set;
   const columns = [
     column("Variant", "variant_id", { text: true, searched: true }),
+    pip,
+    { title: "Set", value: (i) => sets[i] && `set ${sets[i]}`, order: (i) => sets[i], searched: true },
     known("position") && column("Position", "position", { show: whole, searched: true }),
     known("effect_allele") && { title: "Effect / other", value: alleles, text: true },
     column("z", "z", { show: (z) => fixed(z), order: (i) => variants.z[i] && Math.abs(variants.z[i]), descending: true }),
     column("Expected z", "expected_z", { show: (z) => fixed(z) }),
-    pip,
-    column("Its error", "pip_mcse", { show: (error) => fixed(error, 3), descending: true }),
-    { title: "Set", value: (i) => variants.credible_set[i] && `set ${variants.credible_set[i]}`, order: (i) => variants.credible_set[i], searched: true },
+    column("PIP error", "pip_mcse", { show: (error) => fixed(error, 3), descending: true }),
     column("Status", "status", { text: true, searched: true }),
   ].filter(Boolean);
   return pagedTable(root, variants.row.length, columns, columns.indexOf(pip));
 }
 
 function ldCheckPlot(node, { variants, flagged }) {
-  const { z, expected_z: expected } = variants, rows = thinned(indices(z.length), expected, z, 1000);
+  const { z, expected_z: expected } = variants, span = 2 * largest(z.map(Math.abs));
+  const rows = thinned(indices(z.length), expected, z, [3 * span, span / 2], 1000);
   const hover = (i) => `${describeVariant(variants, i)}<br>expected z = ${fixed(expected[i])}`;
   const ends = [smallest(rows.map((i) => expected[i])), largest(rows.map((i) => expected[i]))];
   const traces = [

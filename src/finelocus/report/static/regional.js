@@ -1,6 +1,6 @@
 // Association, PIP and genes along the chromosome.
 
-const LD_COLOURS = ["#c5cbd3", "#9fd0e6", "#55a5d3", "#2268ae", "#0c2a63"]; // r² in fifths, light to dark
+const LD_COLOURS = ["#b4bcc6", "#86c5e3", "#4a9bd0", "#2268ae", "#0c2a63"]; // r² in fifths, light to dark
 const GENE_LANES = 5;
 const LETTER_PIXELS = 6.5;
 
@@ -48,18 +48,20 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
 
   return zoomable(node, x, (range, rows) => {
     const r2 = chosenSignal()?.r2, used = rows.filter((i) => !dropped(i)), inView = new Set(rows);
+    const width = range[1] - range[0], shown = (signal) => signal.members.filter((i) => inView.has(i));
     const hover = (i) => describeVariant(variants, i) + (r2 && !dropped(i) ? `<br>r² = ${fixed(r2[i] / 100)}` : "");
-    const above = (chosen, marker, options) => points(thinned(chosen, x, variants.log_p), x, variants.log_p, hover, marker, options);
-    const below = (chosen, marker, options) => points(thinned(chosen, x, variants.pip, 500), x, variants.pip, hover, marker, { yaxis: "y2", ...options });
+    const above = (chosen, marker, options) => points(thinned(chosen, x, variants.log_p, [width, top]), x, variants.log_p, hover, marker, options);
+    const below = (chosen, marker, options) => points(thinned(chosen, x, variants.pip, [width, 1], 500), x, variants.pip, hover, marker, { yaxis: "y2", ...options });
     const fifth = (i) => (r2 ? Math.min(Math.floor(r2[i] / 20), 4) : 0), members = new Set(signals.flatMap((s) => s.members));
     const ring = { symbol: "circle-open", size: 17, color: INK };
     const traces = [
       above(rows.filter(dropped), { symbol: "x-thin-open", size: 5, color: MUTED }, { name: "Dropped", showlegend: true, legendrank: 2000 }),
       ...LD_COLOURS.map((color, bin) => above(used.filter((i) => fifth(i) === bin), { color, size: bin ? 7 : 5 })),
+      ...signals.filter((s) => s.hasSet).map((s) => above(shown(s), { ...signalMarker({ number: s.number }), size: 11 })),
       below(used.filter((i) => !members.has(i)), { color: GREY, size: 5 }),
       ...signals.map((signal) => {
         const name = `${signal.hasSet ? "Set" : "Signal"} ${signal.number}`;
-        return below(signal.members.filter((i) => inView.has(i)), signalMarker(signal), { name, showlegend: true });
+        return below(shown(signal), signalMarker(signal), { name, showlegend: true });
       }),
       above(truth, ring),
       below(truth, ring),

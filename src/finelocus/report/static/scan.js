@@ -92,10 +92,10 @@ function genomePlot(node, { loci, overview, significant }) {
   const hover = (i) => `<b>${plotText(loci.locus[i - size])}</b><br>lead ${plotText(loci.lead[i - size] ?? "–")}<br>sets: ${whole(loci.n_credible_sets[i - size])}`;
 
   zoomable(node, x, (range, rows) => {
-    const background = thinned(rows.filter((i) => i < size), x, y), marked = thinned(rows.filter((i) => i >= size), x, y, 1000);
+    const panel = [range[1] - range[0], top], background = thinned(rows.filter((i) => i < size), x, y, panel);
     const shade = (color, odd) => points(background.filter((i) => layout.get(chromosome[i]).order % 2 === odd), x, y, () => "", { color, size: 5 }, { hoverinfo: "skip" });
     const marks = ([name, marker], k) => {
-      const own = marked.filter((i) => kind(i) === k);
+      const own = thinned(rows.filter((i) => i >= size && kind(i) === k), x, y, panel, 1000);
       return points(own, x, y, hover, { ...marker, size: 9 }, { name, showlegend: true, customdata: own.map((i) => i - size) });
     };
     draw(node, [shade(GREY, 0), shade("#6f93b5", 1), ...kinds.map(marks)], {
