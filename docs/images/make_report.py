@@ -24,12 +24,14 @@ def main(folder: Path) -> None:
     locus = fl.read_locus(folder / "sumstats_with_susie_pip.txt", ld=folder / "1kg_eur.vcf.gz", n=420_473)
     html = render_fit(fl.finemap(locus), title="Dementia at the APOE locus")
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=[f"--disable-{q}" for q in QUIET])
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[f"--disable-{q}" for q in QUIET]
+        )
         page = browser.new_page(viewport={"width": WIDTH, "height": 900}, device_scale_factor=1.5, offline=True)
         page.set_content(html)
         page.wait_for_selector("body.ready")
         bottom = page.evaluate("document.querySelector('#regional').getBoundingClientRect().bottom")
-        picture = page.screenshot(full_page=True, clip={"x": 0, "y": 24, "width": WIDTH, "height": bottom - 12})
+        picture = page.screenshot(full_page=True, clip={"x": 0, "y": 24, "width": WIDTH, "height": bottom - 20})
     reduced = Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
     reduced.save(Path(__file__).with_name("report.png"), optimize=True)
 

@@ -35,7 +35,7 @@ def test_a_gene_whose_intron_spans_the_region_is_kept_whole(tmp_path):
 
 
 def test_bed_needs_only_three_columns(tmp_path):
-    genes = read_genes(written(tmp_path, "chrom\tstart\tend\nX\t0\t10\nX\t20\t30\tMy gene\n"))
+    genes = read_genes(written(tmp_path, "chrom\tstart\tend\nX\t0\t1e+01\nX\t20\t30\tMy gene\n"))
     assert genes.rows() == [("", "X", 1, 10, ".", True), ("My gene", "X", 21, 30, ".", True)]
 
 
@@ -45,7 +45,9 @@ def test_bed_needs_only_three_columns(tmp_path):
         ("# nothing\n", "lists no genes"),
         ("rsid beta se\nrs1 0.1 0.2\n", "neither GTF nor BED"),
         (BED + "2\t500\n", "line 5: not a BED record"),
-        ("1\tx\tgene\t1\t9\t.\t+\t.\tID=a\n", "line 1: not a GTF record"),
+        ("1\tx\tgene\t1\t9\t.\t+\t.\tID=a\n", "neither GTF nor BED"),
+        ("1\t1,000\t4,000\tA\n1\t10\t40\tB\n", "line 1: not a BED record"),
+        (GTF + "1\tx\tgene\t1\t9\t.\t+\t.\tID=a\n", "line 6: not a GTF record"),
     ],
 )
 def test_other_files_are_refused(tmp_path, text, message):

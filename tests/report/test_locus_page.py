@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import norm
 
 import finelocus as fl
 from finelocus.report import notebook_view, render_fit
 from finelocus.report.methods import methods
-from finelocus.report.payload import log_p
 
 APOE = Path(__file__).parents[3] / "shared/data/loci/APOE_dementia_panukb"
 POINTS = "#regional .scatterlayer .point"
@@ -120,11 +118,6 @@ def test_the_notebook_view_is_light(fit):
     assert len(html) < 5000
     assert all(warning in unescape(html) for warning in fit.warnings)
     assert fit.source.label(fit.signals[0].lead) in html
-
-
-def test_log_p_matches_scipy_far_into_the_tail():
-    z = np.array([0, -1, 5.45, 36, 37, 200])
-    np.testing.assert_allclose(log_p(z), -(norm.logsf(np.abs(z)) + np.log(2)) / np.log(10), atol=1e-3)
 
 
 def test_plotly_is_not_imported():

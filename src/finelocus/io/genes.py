@@ -1,6 +1,7 @@
 """Genes from a GTF or BED file."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -9,15 +10,31 @@ from finelocus.errors import InputError
 from finelocus.io.region import Region, normalised_chromosome
 from finelocus.io.text import read_blocks
 
-_GAP = r'"?(?:[\t,;]| +)"?'
-_FIELD = r'[^\t,;"]*?'
 _CHROMOSOME = r'^\s*"?(?<chromosome>[^\s,;"]+)'
-_SPAN = rf"(?<start>\d{{1,15}}){_GAP}(?<end>\d{{1,15}})"
-_GTF = _GAP.join([_CHROMOSOME, _FIELD, _FIELD, _SPAN, _FIELD, r"(?<strand>[-+.?])", r"[.012]", ""])
-_SCORE_AND_STRAND = rf"{_GAP}[-\d.]*(?:{_GAP}(?<strand>[-+.]).*)?"
-_BED = rf'{_CHROMOSOME}{_GAP}{_SPAN}(?:{_GAP}(?<name>{_FIELD})(?:{_SCORE_AND_STRAND}|"?[\t,;].*)?)?"?\s*$'
+_POSITION = r"[0-9]{1,15}(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+?0?[0-9]"  # R writes 100000 as 1e+05
 _NO_RECORD = r"^(?:#|track\b|browser\b|[\s,;]*$)"
 _MAX_HEADING_LINES = 5  # titles and column names above the first record
+
+
+@dataclass(frozen=True)
+class _Layout:
+    kind: str
+    record: str  # the pattern of a line
+    numbers: str  # the pattern of a line that is data, if perhaps damaged, and so no heading
+    needs: str
+
+
+def _layouts(separator: str) -> list[_Layout]:
+    gap, field = rf'"? *{separator} *"?', rf'[^{separator.strip()}\t"]*?'
+    span = rf"(?<start>{_POSITION}){gap}(?<end>{_POSITION})"
+    gtf = gap.join([_CHROMOSOME, field, field, span, field, r"(?<strand>[-+.?])", "[.012]", ".*gene_(?:id|name)[ =]"])
+    after_name = rf'{gap}[-0-9.]*{gap}(?<strand>[-+.]).*|{gap}[-0-9.]+|"?[{separator.strip()}\t].*'
+    bed = rf'{_CHROMOSOME}{gap}{span}(?:{gap}(?<name>{field})(?:{after_name})?)?"?\s*$'
+    numbers = rf"{gap}.*{gap}[0-9]|{gap}[0-9].*{gap}"
+    return [
+        _Layout("GTF", gtf, numbers, "nine fields, with a gene_id in the last"),
+        _Layout("BED", bed, numbers, "a chromosome, then a start and an end in plain digits"),
+    ]
 
 
 def read_genes(path: str | os.PathLike[str], region: Region | str | None = None) -> pl.DataFrame:
@@ -27,16 +44,22 @@ def read_genes(path: str | os.PathLike[str], region: Region | str | None = None)
     where a GTF file gives a gene another type than protein_coding.
     """
     place = None if region is None else Region.parse(region)
-    parts, pattern, lines_read = [], None, 0
+    parts, layout, lines_read = [], None, 0
     for block in read_blocks(Path(path)):
         lines = pl.DataFrame({"text": block.decode(errors="replace").split("\n")[:-1]})
         lines, lines_read = lines.with_row_index("line", lines_read + 1), lines_read + len(lines)
         lines = lines.filter(~pl.col("text").str.contains(_NO_RECORD))
         if lines.is_empty():
             continue
-        if pattern is None:
-            pattern, lines = _format(path, lines)
-        parts.append(_records(path, lines, pattern, place))
+        if layout is None:
+            layout, lines = _below_heading(path, lines)
+        for line in lines.filter(~pl.col("text").str.contains(layout.record))["line"].head(1):
+            raise InputError(
+                f"{path}, line {line}: not a {layout.kind} record, which has {layout.needs}. Mend or remove that line."
+            )
+        if place is not None:
+            lines = lines.filter(normalised_chromosome(pl.col("text").str.extract(_CHROMOSOME)) == place.chromosome)
+        parts.append(_spans(_records(lines, layout)))
     if not parts:
         raise InputError(f"{path} lists no genes. Give a GTF or BED file.")
     genes = _spans(pl.concat(parts)).drop("key").sort("chromosome", "start", "end", "name")
@@ -48,34 +71,32 @@ def genes_in(genes: pl.DataFrame, region: Region) -> pl.DataFrame:
     return genes.filter(pl.col("start") <= region.end, pl.col("end") >= region.start, chromosome=region.chromosome)
 
 
-def _format(path: str | os.PathLike[str], lines: pl.DataFrame) -> tuple[str, pl.DataFrame]:
-    """The pattern of the first record, and the lines from there on."""
-    for skipped in range(_MAX_HEADING_LINES + 1):
-        for pattern in (_GTF, _BED):
-            if lines["text"].slice(skipped, 1).str.contains(pattern).any():
-                return pattern, lines.slice(skipped)
+def _below_heading(path: str | os.PathLike[str], lines: pl.DataFrame) -> tuple[_Layout, pl.DataFrame]:
+    """The layout of the first sound record, and the lines from the first that is data."""
+    opening = lines["text"].head(_MAX_HEADING_LINES + 1)
+    for layout in (layout for separator in "\t;, " for layout in _layouts(separator)):
+        if opening.str.contains(layout.record).any():
+            return layout, lines.slice(opening.str.contains(layout.numbers).arg_true()[0])
     raise InputError(
-        f"{path} is neither GTF nor BED. Give one of those: BED's columns are chromosome, start, end, name."
+        f"{path} is neither GTF nor BED. Give GTF with a gene_id in each line, or BED, whose columns are chromosome, "
+        "start, end and name, with positions in plain digits."
     )
 
 
-def _records(path: str | os.PathLike[str], lines: pl.DataFrame, pattern: str, place: Region | None) -> pl.DataFrame:
-    text, kind = pl.col("text"), "GTF" if pattern == _GTF else "BED"
-    is_record = text.str.contains(pattern) & (text.str.contains("gene_(id|name)[ =]") if kind == "GTF" else True)
-    for line in lines.filter(~is_record)["line"].head(1):
-        needs = "nine fields and a gene_id" if kind == "GTF" else "a chromosome, a start and an end"
-        raise InputError(f"{path}, line {line}: not a {kind} record, which has {needs}. Mend or remove that line.")
-    if place is not None:
-        lines = lines.filter(normalised_chromosome(text.str.extract(_CHROMOSOME)) == place.chromosome)
-    records = lines.with_columns(text.str.extract_groups(pattern).struct.unnest()).cast({"start": int, "end": int})
-    if kind == "GTF":
+def _records(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
+    records = lines.with_columns(pl.col("text").str.extract_groups(layout.record).struct.unnest()).with_columns(
+        normalised_chromosome(pl.col("chromosome")),
+        pl.col("start", "end").cast(float).round().cast(int),
+        pl.col("strand").fill_null("."),
+    )
+    if layout.kind == "GTF":
         name, gene_id = _attribute("gene_name"), _attribute("gene_id")
         coding = (_attribute("gene_(?:bio)?type") == "protein_coding").fill_null(True)
-        records = records.with_columns(name=name.fill_null(gene_id), key=gene_id.fill_null(name), coding=coding)
-    else:
-        key = pl.concat_str("name", "start", "end", separator=" ", ignore_nulls=True)
-        records = records.with_columns(pl.col("start") + 1, pl.col("name").fill_null(""), key=key, coding=True)
-    return _spans(records.with_columns(normalised_chromosome(pl.col("chromosome")), pl.col("strand").fill_null(".")))
+        return records.with_columns(
+            name=pl.coalesce(name, gene_id, pl.lit("")), key=gene_id.fill_null(name), coding=coding
+        )
+    key = pl.concat_str("name", "start", "end", separator=" ", ignore_nulls=True)
+    return records.with_columns(pl.col("start") + 1, pl.col("name").fill_null(""), key=key, coding=True)
 
 
 def _attribute(name: str) -> pl.Expr:

@@ -9,6 +9,7 @@ import polars as pl
 from finelocus.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
+from finelocus.pvalues import neg_log10_p
 from finelocus.report.methods import sampler
 from finelocus.results import REWEIGHTED_SLACK, Fit
 from finelocus.settings import MCMC
@@ -45,24 +46,16 @@ def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str,
         "signals": signals,
         "flagged": np.searchsorted(kept, flagged),
         "truth": np.searchsorted(kept, truth),
-        "significant": log_p(np.array([GENOME_WIDE_Z]))[0],
+        "significant": neg_log10_p(np.array([GENOME_WIDE_Z]))[0],
         "evidence": {"followed": np.searchsorted(kept, followed), **_evidence(fit, followed)},
     }
 
 
 def variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
     table = fit.variants[rows].with_columns(row=rows)
-    table = table.with_columns(log_p=log_p(table["z"].to_numpy()))
+    table = table.with_columns(log_p=neg_log10_p(table["z"].to_numpy()))
     text = "variant_id", "chromosome", "effect_allele", "other_allele", "status"
     return table.select("row", "position", "credible_set", *text, *(pl.col(n).round(d) for n, d in DIGITS.items()))
-
-
-def log_p(z: Floats) -> Floats:
-    """−log10 of the two-sided p-value, by the normal tail's asymptote where p would underflow."""
-    x = np.abs(z) / math.sqrt(2)
-    far = np.maximum(x, 26)
-    exact = -np.log10(np.fromiter(map(math.erfc, np.fmin(x, 26).tolist()), float, len(x)))
-    return np.where(x < 26, exact, (far**2 + np.log(far * math.sqrt(math.pi))) / math.log(10))
 
 
 def _kept(fit: Fit, notable: Integers, max_variants: int | None) -> Integers:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from finelocus.io.genes import read_genes
+from finelocus.pvalues import neg_log10_p
 from finelocus.report.locus import Genes, locus_view
 from finelocus.report.page import pack, render
-from finelocus.report.payload import log_p
 from finelocus.report.wording import counted
 from finelocus.results import Fit
 
@@ -48,7 +48,7 @@ def render_scan(
     threshold
         The p-value that defined the loci.
     """
-    loci = loci.with_columns(log_p=pl.Series(log_p(loci["lead_z"].cast(float).to_numpy()), nan_to_null=True))
+    loci = loci.with_columns(log_p=pl.Series(neg_log10_p(loci["lead_z"].cast(float).to_numpy()), nan_to_null=True))
     fitted, views = loci.filter(status="ok"), _views(loci, fit_of, genes)
     data = {
         "loci": _rounded(loci),

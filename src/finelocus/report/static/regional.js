@@ -48,7 +48,7 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
 
   return zoomable(node, x, (range, rows) => {
     const r2 = chosenSignal()?.r2, used = rows.filter((i) => !dropped(i)), inView = new Set(rows);
-    const width = range[1] - range[0], shown = (signal) => signal.members.filter((i) => inView.has(i));
+    const width = range[1] - range[0], shown = (signal) => signal.members.filter((i) => inView.has(i)).reverse();
     const hover = (i) => describeVariant(variants, i) + (r2 && !dropped(i) ? `<br>r² = ${fixed(r2[i] / 100)}` : "");
     const above = (chosen, marker, options) => points(thinned(chosen, x, variants.log_p, [width, top]), x, variants.log_p, hover, marker, options);
     const below = (chosen, marker, options) => points(thinned(chosen, x, variants.pip, [width, 1], 500), x, variants.pip, hover, marker, { yaxis: "y2", ...options });
