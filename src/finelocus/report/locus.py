@@ -72,10 +72,12 @@ def locus_view(
     genes: Genes = None,
     truth: ArrayLike | None = None,
     max_variants: int = MAX_VARIANTS,
+    joint_methods: str | None = None,
 ) -> View:
+    """``joint_methods`` is given for a study that is part of a joint fit, and replaces its own methods."""
     causal = np.asarray([] if truth is None else truth, np.int64)
     data = locus_data(fit, causal, max_variants)
-    data["genes"] = nearby = _nearby_genes(genes, region_of(fit))
+    data["genes"] = nearby = nearby_genes(genes, fit)
     variants, dropped = fit.variants, pl.col("status").str.starts_with(DROPPED)
     html = render(
         "locus.html",
@@ -91,7 +93,8 @@ def locus_view(
         flagged=sorted(fit.ld_check.flagged, key=lambda flag: -flag.chi2)[:MAX_LISTED],
         ld_origin=methods.ld_origin(fit),
         sampler=methods.sampler(fit),
-        methods=methods.methods(fit),
+        methods=joint_methods or methods.methods(fit),
+        is_joint=joint_methods is not None,
     )
     return View(Markup(html), data)
 
@@ -112,9 +115,9 @@ def default_title(fit: Fit) -> str:
     return f"Chromosome {region.chromosome}: {region.start:,}–{region.end:,}"
 
 
-def _nearby_genes(genes: Genes, region: Region | None) -> pl.DataFrame | None:
+def nearby_genes(genes: Genes, fit: Fit) -> pl.DataFrame | None:
     if genes is None:
         return None
-    if region is None:
-        return pl.DataFrame({"name": []})
+    if (region := region_of(fit)) is None:
+        return pl.DataFrame(schema={"name": str, "chromosome": str, "start": int, "end": int})
     return genes_in(genes, region) if isinstance(genes, pl.DataFrame) else read_genes(genes, region)

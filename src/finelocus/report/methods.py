@@ -1,5 +1,7 @@
 """A run's settings as a paragraph for a paper."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from finelocus import __version__
@@ -33,10 +35,22 @@ def methods(fit: Fit) -> str:
         f"We fine-mapped {counted(fit.n_variants, 'variant')} with finelocus {__version__}, from association "
         f"statistics with a sample size of {fit.n:,.0f} and {ld_origin(fit)}."
     )
-    return " ".join([data, *_ld_treatment(fit), model(fit)])
+    return " ".join([data, *_ld_treatment(fit), _model(fit)])
 
 
-def model(fit: Fit) -> str:
+def joint_methods(combined: Fit, names: Sequence[str], fits: Sequence[Fit]) -> str:
+    opening = (
+        f"We jointly fine-mapped {counted(combined.n_variants, 'variant')} in {counted(len(fits), 'study', 'studies')} "
+        f"with finelocus {__version__}. Each causal variant acted in some or all of them, with its own effect in each."
+    )
+    studies = (
+        " ".join([f"{name} had a sample size of {fit.n:,.0f} and {ld_origin(fit)}.", *_ld_treatment(fit)])
+        for name, fit in zip(names, fits, strict=True)
+    )
+    return " ".join([opening, *studies, _model(combined)])
+
+
+def _model(fit: Fit) -> str:
     """The priors, the engine and the credible sets."""
     settings = fit.settings
     sharing = (

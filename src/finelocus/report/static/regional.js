@@ -35,6 +35,10 @@ function zoomable(node, x, paint) {
   return repaint;
 }
 
+function significanceLine(y, yref = "y") {
+  return { type: "line", xref: "paper", yref, x0: 0, x1: 1, y0: y, y1: y, line: { color: MUTED, width: 1, dash: "dot" }, layer: "below" };
+}
+
 function signalMarker({ number, hasSet }) {
   const color = SET_COLOURS[(number - 1) % 6], symbol = SET_SYMBOLS[(number - 1) % 6];
   return hasSet ? { color, symbol, size: 9, line: { color: "white", width: 0.6 } } : { color, symbol: `${symbol}-open`, size: 7 };
@@ -67,13 +71,12 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
       below(truth, ring),
       ...(hasGenes ? geneTraces(genes, range, node.clientWidth - 70) : []),
     ];
-    const line = { color: MUTED, width: 1, dash: "dot" };
     draw(node, traces, {
       xaxis: axis(title, { range, anchor: hasGenes ? "y3" : "y2", showgrid: false }),
       yaxis: axis("−log<sub>10</sub> <i>p</i>", { domain: domains[0], range: [-0.03 * top, 1.1 * top], fixedrange: true }),
       yaxis2: axis("PIP", { domain: domains[1], range: [-0.05, 1.12], tickvals: [0, 0.25, 0.5, 0.75, 1], fixedrange: true }),
       ...(hasGenes && { yaxis3: { domain: domains[2], range: [GENE_LANES - 0.5, -0.9], visible: false, fixedrange: true } }),
-      shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: significant, y1: significant, line, layer: "below" }],
+      shapes: [significanceLine(significant)],
       legend: { orientation: "h", x: 0, y: domains[1][1], yanchor: "bottom", itemclick: false, itemdoubleclick: false },
       annotations: leadLabels(signals.filter((s) => s.hasSet && inView.has(s.lead)), variants, x, range, node.clientWidth),
     });

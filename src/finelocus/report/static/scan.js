@@ -86,7 +86,7 @@ function genomePlot(node, { loci, overview, significant }) {
   const layout = chromosomeLayout(chromosome, position), y = [...overview.neg_log10_p, ...loci.log_p.map((value) => value ?? 0)];
   const x = position.map((p, i) => (p === null || chromosome[i] === null ? null : (layout.get(chromosome[i]).offset + p) / 1e6));
   const names = [...layout.keys()].map(plotText), ticks = { tickvals: [...layout.values()].map((c) => c.middle / 1e6), ticktext: names };
-  const top = Math.max(largest(y), significant ?? 1), line = { color: MUTED, width: 1, dash: "dot" };
+  const top = Math.max(largest(y), significant ?? 1);
   const kind = (i) => (loci.status[i - size] !== "ok" ? 2 : loci.n_credible_sets[i - size] ? 0 : 1);
   const kinds = [["With a set", signalMarker({ number: 1, hasSet: true })], ["No set", { symbol: "circle-open", color: INK }], ["Not fitted", { symbol: "x", color: INK }]];
   const hover = (i) => `<b>${plotText(loci.locus[i - size])}</b><br>lead ${plotText(loci.lead[i - size] ?? "–")}<br>sets: ${whole(loci.n_credible_sets[i - size])}`;
@@ -101,7 +101,7 @@ function genomePlot(node, { loci, overview, significant }) {
     draw(node, [shade(GREY, 0), shade("#6f93b5", 1), ...kinds.map(marks)], {
       xaxis: axis(names.length === 1 ? `Position on chromosome ${names[0]} (Mb)` : "Chromosome", { range, showgrid: false, ...(names.length > 1 && ticks) }),
       yaxis: axis("−log<sub>10</sub> <i>p</i>", { range: [-0.03 * top, 1.08 * top], fixedrange: true }),
-      shapes: significant ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: significant, y1: significant, line }] : [],
+      shapes: significant ? [significanceLine(significant)] : [],
     });
   });
   node.on("plotly_click", (click) => (location.hash = `locus-${click.points[0].customdata}`));
