@@ -15,7 +15,6 @@ from finelocus.results import Fit
 MAX_VIEWS = 500
 MAX_VIEW_BYTES = 50_000_000  # of all views together
 VARIANTS_PER_VIEW = 2000
-MAX_NAMED = 5  # loci in one sentence
 
 _SET_COLUMNS = "locus", "credible_set", "lead", "size", "coverage", "min_abs_r"
 
@@ -66,7 +65,7 @@ def render_scan(
         n_with_set=len(fitted.filter(pl.col("n_credible_sets") > 0)),
         n_with_several=len(fitted.filter(pl.col("n_credible_sets") > 1)),
         n_resolved=len(fitted.filter(pl.col("max_pip") >= 0.9)),
-        doubts=[*_doubts(loci), *warnings],
+        doubts=warnings,
         notes=notes,
         has_learned=data["learned"] is not None,
         views=views,
@@ -86,22 +85,6 @@ def _views(loci: pl.DataFrame, fit_of: Callable[[str], Fit], genes: Genes) -> li
         if (size := size + len(packed)) > MAX_VIEW_BYTES:
             break
     return views
-
-
-def _doubts(loci: pl.DataFrame) -> list[str]:
-    kinds = {
-        "could not be fitted": pl.col("status") == "failed",
-        "had to be skipped": pl.col("status") == "skipped",
-        "failed the LD check": pl.col("ld_check") == "fail",
-        "drew a warning from the LD check": pl.col("ld_check") == "warn",
-        "did not converge": pl.col("converged").not_(),
-    }
-    doubts = []
-    for what, which in kinds.items():
-        if names := loci.filter(which)["locus"].to_list():
-            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-            doubts.append(f"{counted(len(names), 'locus', 'loci')} {what}: {', '.join(names[:MAX_NAMED])}{more}.")
-    return doubts
 
 
 def _rounded(table: pl.DataFrame) -> pl.DataFrame:

@@ -4,6 +4,8 @@ function showLocus(root, data) {
   const { variants, signals, evidence } = data, coloured = signals.filter((signal) => signal.r2), choice = $("#ld-signal");
   choice.append(...coloured.map((signal) => element("option", {}, `${signal.anchor} (signal ${signal.number})`)));
   if (coloured.length) {
+    const strengths = coloured.map((signal) => variants.log_p[signal.lead]);
+    choice.selectedIndex = strengths.indexOf(largest(strengths));
     choice.parentNode.hidden = false;
     $("#ld-key").append("0", ...LD_COLOURS.map((colour) => element("i", { style: `background: ${colour}` })), "1");
   }

@@ -59,9 +59,9 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
     const fifth = (i) => (r2 ? Math.min(Math.floor(r2[i] / 20), 4) : 0), members = new Set(signals.flatMap((s) => s.members));
     const ring = { symbol: "circle-open", size: 17, color: INK };
     const traces = [
-      above(rows.filter(dropped), { symbol: "x-thin-open", size: 5, color: MUTED }, { name: "Dropped", showlegend: true, legendrank: 2000 }),
-      ...LD_COLOURS.map((color, bin) => above(used.filter((i) => fifth(i) === bin), { color, size: bin ? 7 : 5 })),
+      above(rows.filter(dropped), { symbol: "x-thin-open", size: 6, color: MUTED }, { name: "Dropped", showlegend: true, legendrank: 2000 }),
       ...signals.filter((s) => s.hasSet).map((s) => above(shown(s), { ...signalMarker({ number: s.number }), size: 11 })),
+      ...LD_COLOURS.map((color, bin) => above(used.filter((i) => fifth(i) === bin), { color, size: bin ? 7 : 5 })),
       below(used.filter((i) => !members.has(i)), { color: GREY, size: 5 }),
       ...signals.map((signal) => {
         const name = `${signal.hasSet ? "Set" : "Signal"} ${signal.number}`;
@@ -91,7 +91,7 @@ function leadLabels(signals, variants, x, [low, high], pixels) {
     const width = ((name.length * LETTER_PIXELS + 14) / pixels) * (high - low), left = x[lead] + 1.3 * width > high;
     const from = left ? x[lead] - width : x[lead], to = from + width;
     if (labels.some((other) => other.from < to && from < other.to && Math.abs(other.label.y - y) < 0.1)) continue;
-    const side = { xanchor: left ? "right" : "left", xshift: left ? -9 : 9, showarrow: false };
+    const side = { xanchor: left ? "right" : "left", xshift: left ? -9 : 9, yshift: y < 0.15 ? 12 : 0, showarrow: false };
     labels.push({ from, to, label: { x: x[lead], y, yref: "y2", text: plotText(name), font: { size: 11 }, ...side } });
   }
   return labels.map(({ label }) => label);
