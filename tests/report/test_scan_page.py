@@ -43,6 +43,7 @@ def test_the_table_leads_to_each_locus_and_the_library_is_there_once(visit, fit,
     assert html.count('id="view-') == 199
     page = visit(html)
     assert page.inner_text("#summary .headline") == "398 credible sets, in 199 of the 199 loci fitted."
+    assert "1 locus could not be fitted: L1." in page.inner_text("#summary")
     for name, words in (("L0", "signals"), ("L2", "No signal"), ("L1", "No variant is in the LD.")):
         page.click(f"#loci >> text='{name}'")
         page.wait_for_selector(f"#locus >> text={words}")

@@ -15,6 +15,7 @@ from finelocus.results import Fit
 MAX_VIEWS = 500
 MAX_VIEW_BYTES = 50_000_000  # of all views together
 VARIANTS_PER_VIEW = 2000
+MAX_NAMED = 5  # loci in one sentence
 
 _SET_COLUMNS = "locus", "credible_set", "lead", "size", "coverage", "min_abs_r"
 
@@ -65,7 +66,7 @@ def render_scan(
         n_with_set=len(fitted.filter(pl.col("n_credible_sets") > 0)),
         n_with_several=len(fitted.filter(pl.col("n_credible_sets") > 1)),
         n_resolved=len(fitted.filter(pl.col("max_pip") >= 0.9)),
-        doubts=warnings,
+        doubts=[*_unfitted(loci), *warnings],
         notes=notes,
         has_learned=data["learned"] is not None,
         views=views,
@@ -85,6 +86,15 @@ def _views(loci: pl.DataFrame, fit_of: Callable[[str], Fit], genes: Genes) -> li
         if (size := size + len(packed)) > MAX_VIEW_BYTES:
             break
     return views
+
+
+def _unfitted(loci: pl.DataFrame) -> list[str]:
+    sentences = []
+    for status, what in (("failed", "could not be fitted"), ("skipped", "had to be skipped")):
+        if names := loci.filter(status=status)["locus"].to_list():
+            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+            sentences.append(f"{counted(len(names), 'locus', 'loci')} {what}: {', '.join(names[:MAX_NAMED])}{more}.")
+    return sentences
 
 
 def _rounded(table: pl.DataFrame) -> pl.DataFrame:
