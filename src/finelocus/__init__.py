@@ -28,6 +28,8 @@ _HOMES = {
     "simulate_study": "simulate",
     "load": "saving",
     "estimate_tau": "tau",
+    "TauEstimate": "tau",
+    "Sensitivity": "sensitivity",
     "scan": "pipeline",
     "open_ld": "io.ld",
     "read_individuals": "prepare.individuals",

@@ -5,11 +5,12 @@ import numpy as np
 from finelocus.errors import InputError
 from finelocus.inference.effect_table import effect_table
 from finelocus.inference.problem import Problem
-from finelocus.inference.study import RIDGE, Study
+from finelocus.inference.study import Study
 from finelocus.kernels.conditional import MIN_EIGENVALUE, Model
 from finelocus.kernels.rows import Floats
 from finelocus.priors.effect import Normal, PiMOM
 
+RIDGE = 15.0  # over B, added to the diagonal of the LD from a panel of B people
 TAU_RANGE = 2.0**-20, 2.0**22  # on the z scale
 
 

@@ -8,16 +8,15 @@ import numpy as np
 
 from finelocus.errors import InputError
 from finelocus.inference.ld_check.completion import complete
-from finelocus.inference.ld_check.prediction import LeaveOneOut
-from finelocus.inference.ld_check.verdict import ASSUMED_PANEL, Assessment, assess, discord_variance, prediction_ridge
+from finelocus.inference.ld_check.prediction import predict_all
+from finelocus.inference.ld_check.verdict import ASSUMED_PANEL, Assessment, assess
 from finelocus.kernels.conditional import MAX_ABS_R, MIN_EIGENVALUE
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import LDRows
 from finelocus.ld_report import FlaggedVariant, LDCheck
 from finelocus.locus import Locus
 
-TEMPERING = 2.5  # c = 1 + TEMPERING · max z² / B
-RIDGE = 7.5  # over B, added to the diagonal of the LD
+TEMPERING = 0.7  # c = 1 + TEMPERING · χ² / B, for a panel of B people and the χ² of all signals
 FULL_SHARE = 0.995  # of the sample: a variant with less is completed
 INFERRED_FULL_SHARE = 0.85  # the same where n comes from se and frequency, which are less exact
 MAX_NAMED = 5
@@ -47,11 +46,11 @@ class Study:
 
     def expected_z(self) -> tuple[Floats, Floats]:
         """Each variant's z as the others predict it, and the standard deviation of z about that."""
-        others = LeaveOneOut(self.assessment.sketch, prediction_ridge(self.noise))
-        z, flipped = self.assessment.z, [o.variant for o in self.assessment.outliers if o.flipped]
-        expected = (z - others.pull(z) / others.precision) * self.to_user
-        expected[flipped] *= -1
-        return expected, np.sqrt(self.tempering / others.precision) * np.abs(self.to_user)
+        found = self.assessment
+        variance = found.tolerance(self.noise).ridge + found.missing + found.discord
+        expected, spread = predict_all(found.ld, found.sketch, found.z, variance)
+        expected[[o.variant for o in found.outliers.values() if o.flipped]] *= -1  # as predicted before the repair
+        return expected * self.to_user, np.sqrt(self.tempering * spread) * np.abs(self.to_user)
 
 
 def scores_of(locus: Locus) -> Floats:
@@ -78,13 +77,13 @@ def prepare(locus: Locus) -> tuple[Study, LDCheck]:
             o.expected * float(to_user[o.variant]),
             o.chi2,
         )
-        for o in assessment.outliers
+        for o in assessment.outliers.values()
     )
-    to_user[[o.variant for o in assessment.outliers if o.flipped]] *= -1
-    z, information, discord = assessment.z, np.ones(len(order)), discord_variance(assessment.outliers, assessment.z)
-    tempering = 1 + TEMPERING * assessment.noise * float(np.max(z * z / (1 + missing + discord)))
-    if missing.any() or discord.any():
-        z, ld, information = complete(ld, z, missing / tempering, discord, prediction_ridge(assessment.noise))
+    to_user[assessment.z < 0] *= -1  # only a flip makes z negative
+    z, information, tolerance = assessment.z, np.ones(len(order)), assessment.tolerance(assessment.noise)
+    tempering = 1 + TEMPERING * assessment.noise * assessment.total_chi2
+    if missing.any() or assessment.discord.any():
+        z, ld, information = complete(ld, z, missing / tolerance.inflation, assessment.discord, tolerance.ridge)
     if len(locus.condition_on):
         z, ld, information = _conditioned(z, ld, information, np.flatnonzero(np.isin(variants, locus.condition_on)))
     if (information != 1).any():
@@ -98,7 +97,7 @@ def prepare(locus: Locus) -> tuple[Study, LDCheck]:
         reasons=tuple(doubts),
         effective_reference_size=1 / assessment.noise if assessment.noise else None,
         tempering=tempering,
-        misfit=None if np.isnan(assessment.misfit) else assessment.misfit,
+        misfit=None if np.isnan(assessment.level) else assessment.level,
         frequency_divergence=None if np.isnan(assessment.divergence) else assessment.divergence,
         flagged=flagged,
         n_undersampled=int(np.count_nonzero(missing)),

@@ -7,8 +7,9 @@ from finelocus.kernels.jit import kernel
 from finelocus.kernels.rows import Floats, Integers, Singles
 
 LINKAGES = (0.99, 0.95, 0.9, 0.8, 0.65, 0.5, 0.35)
-MAX_MASS = 1.15  # expected causal variants in one signal
+MAX_MASS = 1.4  # expected causal variants in one signal
 MAX_OVERLAP = 0.35  # how often two parts of a signal may be causal together, relative to independent signals
+HARMLESS_OVERLAP = 0.06  # share of the draws; parts that meet less often than this are not a second signal
 
 
 @kernel
@@ -31,7 +32,7 @@ def group_variants(ld: Singles, mass: Floats, present: NDArray[np.uint8], hits: 
                     together, other = np.int32(0), present[a]
                     for draw in range(draws if hits[a] and hits[b] else 0):
                         together = np.int32(together + (own[draw] & other[draw]))
-                    if together * draws <= MAX_OVERLAP * hits[a] * hits[b]:
+                    if together * draws <= max(MAX_OVERLAP * hits[a] * hits[b], HARMLESS_OVERLAP * draws**2):
                         best, closest = a, abs(row[a])
             if best >= 0:
                 leader[b], other = best, present[best]

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finelocus.inference.ld_check.prediction import LeaveOneOut
+from finelocus.inference.ld_check.prediction import precision_among
 from finelocus.kernels.factors import Sketch
-from finelocus.kernels.rows import Floats
+from finelocus.kernels.rows import Floats, Integers
+from finelocus.ld import LDRows
 
-FLIP_CHI2 = 14.0  # by which the opposite sign must fit better
-DISCORD_CHI2 = 30.0
-MIN_BLAME = 0.55  # the share of the expected misfit that the neighbours must show
-MAX_EFFECT = 3.0  # times the largest z: a variant that would need a larger effect to fit is discordant
-MAX_ROUNDS = 60
-MAX_JUDGED = 12  # per round
+SUSPECT_CHI2 = 9.0
+FLIP_CHI2 = 12.0  # by which the opposite sign must fit better
+MIN_FLIPPED_Z = 1.0
+DISCORD_CHI2 = 50.0
+MIN_BLAME = 0.65  # the share of the expected misfit that the neighbours must show
+# An effect on the z scale is believable up to the greater of this and so many times the largest z.
+BELIEVABLE_EFFECT, BELIEVABLE_RATIO = 40.0, 3.0
+MAX_SUSPECTS = 48  # judged at a time, beside the pivots
 
 
 @dataclass(frozen=True)
@@ -30,69 +33,83 @@ class Outlier:
     chi2: float
 
 
-def suspicious(sketch: Sketch, ridge: float, inflation: float) -> bool:
-    """Whether any variant is far from what earlier pivots predict well. If none is, none can be an outlier."""
-    pivot_variance = sketch.factors[np.arange(len(sketch.pivots)), sketch.pivots] ** 2
-    far = np.square(sketch.residual) > FLIP_CHI2 * inflation * (np.abs(sketch.variance) + ridge)
-    far_pivot = sketch.scores**2 * pivot_variance > FLIP_CHI2 * inflation * (pivot_variance + ridge)
-    return bool(far.any() or (far_pivot & (pivot_variance < 0.9)).any())
+@dataclass(frozen=True)
+class Tolerance:
+    """How much misfit the LD's noise explains: each variance gains ``ridge``, and is multiplied by ``inflation``."""
+
+    ridge: float
+    inflation: float
+    trusting: bool  # the LD seems exact, so a believable effect is a better explanation than an error
 
 
-def find_flips(others: LeaveOneOut, z: Floats, inflation: float, trusting: bool) -> list[Outlier]:
-    """Variants that fit their neighbours far better with the opposite sign. ``z`` is not changed."""
-    z, flips = z.copy(), dict[int, Outlier]()
-    for _ in range(MAX_ROUNDS):
-        pull = others.pull(z)
-        expected = z - pull / others.precision
-        gain = -4 * z * expected * others.precision / inflation
-        fits = np.abs(z + expected) < 0.6 * np.abs(z)
-        suspects = np.flatnonzero((gain > FLIP_CHI2) & fits & (others.precision > 1.5))
-        suspects = suspects[np.argsort(-gain[suspects])]
-        found: list[int] = []
-        for j in suspects[: MAX_JUDGED + len(suspects) // 4]:
-            influence = others.influence(j)
-            # A flip found in this round may be all that is wrong with its neighbour.
-            disturbed = abs(2 * influence[found] @ z[found]) > 0.2 * abs(pull[j])
-            if not disturbed and _to_blame(others, influence, pull, j, inflation, trusting):
-                found.append(j)
-            elif not found and len(suspects) > MAX_JUDGED and not trusting:
-                found.append(j)  # among many flips the pattern is blurred
-        if not found:
-            break
-        for j in found:
-            if flips.pop(j, None) is None:
-                flips[j] = Outlier(int(j), True, float(expected[j]), float(gain[j]))
-        z[found] *= -1
-    return list(flips.values())
+def suspects(sketch: Sketch, tolerance: Tolerance) -> Integers:
+    """The pivots and the variants that they predict worst; or none, if no variant is far from its prediction."""
+    limit = SUSPECT_CHI2 * tolerance.inflation
+    chi2 = np.square(sketch.residual) / (np.abs(sketch.variance) + tolerance.ridge)
+    far = np.flatnonzero(chi2 > limit)
+    variance = sketch.factors[np.arange(len(sketch.pivots)), sketch.pivots] ** 2
+    far_pivot = (sketch.scores**2 * variance > 2 * limit * (variance + tolerance.ridge)) & (variance < 0.8)
+    if chi2.max() < 2 * limit and not far_pivot.any():
+        return far[:0]
+    return np.concatenate([sketch.pivots, far[np.argsort(-chi2[far], kind="stable")[:MAX_SUSPECTS]]])
 
 
-def find_discordant(others: LeaveOneOut, z: Floats, inflation: float, trusting: bool) -> list[Outlier]:
-    """Variants that neither noise in the LD nor a believable effect can reconcile with their neighbours."""
-    pull, outliers = others.pull(z), dict[int, Outlier]()
-    believable = MAX_EFFECT * np.abs(z).max()
-    judged = np.zeros(len(z), bool)
-    for _ in range(MAX_ROUNDS):
-        chi2 = np.where((np.abs(pull) > believable) & ~judged, pull**2 / others.precision / inflation, 0)
-        j = int(chi2.argmax())
-        if chi2[j] < DISCORD_CHI2:
-            break
-        influence, gap, judged[j] = others.influence(j), pull[j] / others.precision[j], True
-        if _to_blame(others, influence, pull, j, inflation, trusting):
-            outliers[j] = Outlier(j, False, float(z[j] - gap), float(chi2[j]))
-            pull -= gap * influence
-            pull[j] = 0
-    return list(outliers.values())
+class Jury:
+    """A few variants, each predicted exactly from all the others."""
 
+    def __init__(self, ld: LDRows, z: Floats, missing: Floats, variants: Integers, tolerance: Tolerance) -> None:
+        self._variants, self._z, self._tolerance = variants, z[variants], tolerance
+        self._believable = max(BELIEVABLE_EFFECT, BELIEVABLE_RATIO * np.abs(z).max())
+        self._precision = precision_among(ld, variants, tolerance.ridge + missing[variants] / tolerance.inflation)
+        self._own = self._precision.diagonal().copy()
 
-def _to_blame(others: LeaveOneOut, influence: Floats, pull: Floats, j: int, inflation: float, trusting: bool) -> bool:
-    """Whether the neighbours misfit as they would if z_j alone were wrong.
+    def flips(self, many: bool) -> list[Outlier]:
+        """Variants that fit far better with the opposite sign. Among ``many``, the neighbours' pattern is blurred."""
+        z, found, cleared = self._z, dict[int, Outlier](), np.zeros(len(self._z), bool)
+        for _ in range(2 * len(z)):
+            pull = self._precision @ z
+            expected = z - pull / self._own
+            gain = -4 * z * expected * self._own / self._tolerance.inflation
+            absurd = (np.abs(pull) > self._believable) & (np.abs(z) > MIN_FLIPPED_Z)
+            fits = np.abs(z + expected) < np.where(absurd, 0.8, 0.5) * np.abs(z)
+            clear = absurd | (np.abs(z) > 3) & (self._own > 2) & (not self._tolerance.trusting)
+            gain[cleared if many else cleared | ~(fits & clear)] = 0
+            j = int(gain.argmax())
+            if gain[j] < FLIP_CHI2:
+                break
+            if many or self._to_blame(pull, j):
+                if found.pop(j, None) is None:
+                    found[j] = Outlier(int(self._variants[j]), True, float(expected[j]), float(gain[j]))
+                z[j], cleared[:] = -z[j], False
+            else:
+                cleared[j] = True
+        return list(found.values())
 
-    Two variants with no other neighbour look the same whether one is wrong or both are causal. If the LD is trusted,
-    that case needs a second witness, or effects too large to believe.
-    """
-    scale = 1 / np.sqrt(others.precision * inflation)
-    predicted, observed = influence * (pull[j] / others.precision[j]) * scale, pull * scale
-    if predicted @ observed <= MIN_BLAME * (predicted @ predicted):
-        return False
-    witnessed = predicted * np.where(predicted * observed > 0, np.sign(predicted) * np.abs(observed), 0)
-    return not trusting or witnessed.sum() - witnessed.max() > 9 or abs(pull[j]) > 200
+    def discordant(self) -> list[Outlier]:
+        """Variants that neither noise in the LD nor a believable effect can reconcile with their neighbours."""
+        z, found, judged = self._z, [], np.zeros(len(self._z), bool)
+        while True:
+            pull = self._precision @ z
+            chi2 = pull**2 / self._own / self._tolerance.inflation
+            chi2[judged | (np.abs(pull) < self._believable)] = 0
+            j = int(chi2.argmax())
+            if chi2[j] < DISCORD_CHI2:
+                return found
+            judged[j] = True
+            if self._to_blame(pull, j):
+                z[j] -= pull[j] / self._own[j]
+                found.append(Outlier(int(self._variants[j]), False, float(z[j]), float(chi2[j])))
+
+    def _to_blame(self, pull: Floats, j: int) -> bool:
+        """Whether the neighbours misfit as they would if z_j alone were wrong.
+
+        Two variants with no other neighbour look the same whether one is wrong or both are causal. That case
+        needs a second witness, or an effect too large to believe.
+        """
+        scale = 1 / np.sqrt(self._own * self._tolerance.inflation)
+        predicted, observed = self._precision[j] * (pull[j] / self._own[j]) * scale, pull * scale
+        predicted[j] = 0
+        if predicted @ observed <= MIN_BLAME * (predicted @ predicted):
+            return False
+        witnessed = np.maximum(predicted * observed, 0)
+        return witnessed.sum() - witnessed.max() > 4 or abs(pull[j]) > self._believable

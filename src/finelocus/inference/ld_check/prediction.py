@@ -3,10 +3,11 @@
 import numpy as np
 
 from finelocus.kernels.factors import Sketch, pivoted_cholesky
-from finelocus.kernels.rows import Floats
+from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import LDRows
 
 N_PIVOTS = 64
+PROXIES = 2
 MIN_PIVOT_VARIANCE = 0.01  # a smaller pivot would magnify rounding in the LD
 SHARED_NOISE = 0.5  # of the noise from missing samples, the part that neighbours have in common
 
@@ -23,25 +24,26 @@ def sketch_of(ld: LDRows, z: Floats, missing: Floats, discord: Floats | float = 
     return Sketch(full.pivots[:rank], rows[:rank], factors[:rank], full.scores[:rank], full.residual, variance)
 
 
-class LeaveOneOut:
-    """Each z given all the others, taking what the factors leave of each variant to be independent.
+def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
+    """Ω, the inverse covariance of these variants' z, with ``variance`` added to its diagonal.
 
-    With Ω the inverse covariance, z_j less its prediction is (Ω z)_j / Ω_jj, with variance 1 / Ω_jj.
+    Given the others, z_j misses its prediction by (Ω z)_j / Ω_jj, with variance 1 / Ω_jj. (Ω z)_j is the effect that
+    variant j would need for the LD to explain z.
     """
+    covariance = ld.among(variants) + np.diag(variance)
+    try:
+        np.linalg.cholesky(covariance - np.diag(variance / 2))
+    except np.linalg.LinAlgError:  # rounded or pairwise LD is not positive definite
+        covariance += np.eye(len(variants)) * (variance.min() - 2 * min(np.linalg.eigvalsh(covariance)[0], 0))
+    return np.linalg.inv(covariance)
 
-    def __init__(self, sketch: Sketch, ridge: float) -> None:
-        self._own = 1 / (np.maximum(sketch.variance, 0, dtype=np.float64) + ridge)
-        scaled = sketch.factors * self._own
-        inner = np.eye(len(scaled)) + scaled @ sketch.factors.T
-        self._shared = np.linalg.inv(np.linalg.cholesky(inner)) @ scaled
-        self.precision = self._own - np.einsum("aj,aj->j", self._shared, self._shared)
 
-    def pull(self, z: Floats) -> Floats:
-        """Ω z: the effect that each variant would need for the LD to explain z."""
-        return self._own * z - (self._shared @ z) @ self._shared
-
-    def influence(self, variant: int) -> Floats:
-        """A column of Ω, with 0 for the variant itself."""
-        column = -self._shared[:, variant] @ self._shared
-        column[variant] = 0
-        return column
+def predict_all(ld: LDRows, sketch: Sketch, z: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Each z's expectation and variance: given the pivots, and for a pivot given the rest and its closest proxies."""
+    expected, spread = z - sketch.residual, np.maximum(sketch.variance, 0) + variance.min()
+    closest = np.argpartition(-np.abs(sketch.rows), min(PROXIES, len(z) - 1), axis=1)[:, : PROXIES + 1]
+    near = np.concatenate([sketch.pivots, np.setdiff1d(closest, sketch.pivots)])
+    precision = precision_among(ld, near, variance[near])[: len(sketch.pivots)]
+    spread[sketch.pivots] = 1 / precision.diagonal()
+    expected[sketch.pivots] = z[sketch.pivots] - precision @ z[near] / precision.diagonal()
+    return expected, spread

@@ -1,138 +1,155 @@
 """Decide how far to trust the LD, and which statistics to repair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from finelocus.errors import InputError
-from finelocus.inference.ld_check.outliers import Outlier, find_discordant, find_flips, suspicious
-from finelocus.inference.ld_check.prediction import LeaveOneOut, sketch_of
-from finelocus.inference.ld_check.quality import (
-    CONTRADICTS,
-    FITS,
-    TYPICAL_NOISE,
-    Misfit,
-    agreement,
-    frequency_divergence,
-)
+from finelocus.inference.ld_check.outliers import Jury, Outlier, Tolerance, suspects
+from finelocus.inference.ld_check.prediction import sketch_of
+from finelocus.inference.ld_check.quality import CONTRADICTS, FITS, Misfit, agreement, frequency_divergence
 from finelocus.kernels.factors import Sketch
 from finelocus.kernels.rows import Floats
 from finelocus.ld import LDRows
 from finelocus.locus import Locus
 
 ASSUMED_PANEL = 500  # people behind a matrix of unstated origin
+PREDICTION_INFLATION, PREDICTION_RIDGE = 2.5, 7.5  # over B, for a panel of B people; the first is also times max z²
+LEAST_NOISE = 2.5e-4  # allowed when predicting z, even with exact LD
 MARGIN = 4.0  # on an estimate of the noise, where it is to replace the assumed panel
 FAILING_NOISE = 1 / 60
-FAILING_SIGNS = 0.2  # share of close, associated pairs
+FAILED_MARGIN = 4.0  # on the noise, once the LD has failed
+OPPOSED = 0.2  # share of close, associated pairs with disagreeing signs, beyond which they are many
 UNRELATED = 0.5  # level of ``agreement``'s second figure
 WARNING_FST, FAILING_FST = 0.01, 0.04
-FAILED_MARGIN = 4.0  # on the noise, once the LD has failed
+SIGNAL_CHI2 = 16.0
+MAX_ROUNDS = 12
+MAX_WITNESSES = 96
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Assessment:
-    """The outcome of the check. Arrays follow the ``ld`` that was checked."""
+    """The check of one locus. Arrays follow ``ld``, and z is on the scale of the full sample."""
 
+    ld: LDRows
     z: Floats  # with flips undone
-    sketch: Sketch
-    noise: float  # 1 / B, for a panel of B people that would be as noisy
-    outliers: list[Outlier]
-    misfit: float
-    divergence: float
-    doubts: list[str]
-    failures: list[str]
+    missing: Floats  # variance of z from the people in whom a variant was not measured
+    discord: Floats = field(init=False)  # variance that leaves a discordant variant's own z almost no say
+    sketch: Sketch = field(init=False)
+    misfit: Misfit = field(init=False)
+    outliers: dict[int, Outlier] = field(default_factory=dict)
+    noise: float = 0.0  # 1 / B, for a panel of B people that would be as noisy
+    level: float = np.nan  # of the misfit, under the noise that was stated
+    divergence: float = np.nan
+    doubts: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.discord = np.zeros(len(self.z))
+        self.repair([])
 
-def prediction_ridge(noise: float) -> float:
-    """Variance to allow each z beyond what the LD implies, when predicting it."""
-    return 0.002 + 5 * noise
+    def repair(self, outliers: list[Outlier]) -> None:
+        """Undo flips and discount discordant variants, then predict every z anew."""
+        for outlier in outliers:
+            j = outlier.variant
+            if outlier.flipped:
+                self.z[j] *= -1
+            else:
+                self.discord[j] = 10 * (self.z[j] - outlier.expected) ** 2
+            if self.outliers.pop(j, None) is None or not outlier.flipped:
+                self.outliers[j] = outlier
+        self.max_chi2 = float(np.max(self.z**2 / (1 + self.missing + self.discord)))
+        self.sketch = sketch_of(self.ld, self.z, self.missing, self.discord)
+        self.misfit = Misfit(self.sketch, self.max_chi2)
+
+    def tolerance(self, noise: float, trusting: bool = False) -> Tolerance:
+        """How far a prediction of z may miss at this noise. It is generous, because errors in LD have heavy tails."""
+        ridge = PREDICTION_RIDGE * max(noise, LEAST_NOISE)
+        return Tolerance(ridge, 1 + PREDICTION_INFLATION * noise * self.max_chi2, trusting)
+
+    @property
+    def total_chi2(self) -> float:
+        """Roughly, the χ² of all the signals together."""
+        chi2 = np.square(self.sketch.scores, dtype=np.float64)
+        return max(float(chi2[chi2 > SIGNAL_CHI2].sum()), self.max_chi2)
 
 
 def assess(locus: Locus, ld: LDRows, z: Floats, missing: Floats) -> Assessment:
-    """Check z, on the scale of the full sample, against its LD."""
+    """Check z against its LD. Raises InputError if the LD is not for these variants, or has no signs."""
     stated = 0.0 if locus.in_sample else 1 / (locus.reference_size or locus.panel_size or ASSUMED_PANEL)
-    max_chi2 = float(np.max(z * z / (1 + missing)))
-    sketch = sketch_of(ld, z, missing)
-    doubts, failures = list[str](), list[str]()
-    misfit = Misfit(sketch, max_chi2)
-    outliers: list[Outlier] = []
-    allowed = max(stated, 1e-4)
-    if (
-        suspicious(sketch, prediction_ridge(allowed), 1 + TYPICAL_NOISE * allowed * max_chi2)
-        or misfit.at(allowed) > CONTRADICTS
-    ):
-        failures += _sign_failures(locus, sketch, z)
-        # Outliers are judged against the noise that the rest of the locus shows.
-        trusting = locus.in_sample and not failures
-        allowed = max(allowed, min(misfit.noise_for(CONTRADICTS), 1 / ASSUMED_PANEL))
-        others = LeaveOneOut(sketch, prediction_ridge(allowed))
-        outliers = find_flips(others, z, 1 + TYPICAL_NOISE * allowed * max_chi2, trusting)
-        if outliers:
-            z = z.copy()
-            z[[flip.variant for flip in outliers]] *= -1
-            sketch = sketch_of(ld, z, missing)
-            others, misfit = LeaveOneOut(sketch, prediction_ridge(allowed)), Misfit(sketch, max_chi2)
-        allowed = max(stated, 1e-4, misfit.noise_for(CONTRADICTS))
-        discordant = find_discordant(others, z, 1 + TYPICAL_NOISE * allowed * max_chi2, trusting)
-        if discordant:
-            outliers += discordant
-            sketch = sketch_of(ld, z, missing, discord_variance(outliers, z))
-            misfit = Misfit(sketch, max_chi2)
-
-    level = float(misfit.at(stated)) if misfit.informative else np.nan
-    needed = misfit.noise_for(CONTRADICTS) if level > CONTRADICTS else 0.0
-    noise = stated
-    if locus.in_sample and (needed or level > 1.5 * FITS):
-        noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
-        doubts.append(
-            "The LD was declared in-sample, but the statistics disagree with it, so it was not taken as exact."
+    found = Assessment(ld, z.copy(), missing)
+    if found.misfit.at(max(stated, LEAST_NOISE)) > CONTRADICTS and agreement(found.sketch, z)[1] > UNRELATED:
+        raise InputError(
+            f"{locus.ld_name}: variants in close LD have unrelated z, so the LD is probably in another order than "
+            "the statistics, or for other variants. Put both in one order, or give the LD with variant ids."
         )
+    _repair_outliers(found, stated, locus.in_sample, many=False)
+    _judge_signs(locus, found, stated)
+    _judge_noise(locus, found, stated)
+    return found
+
+
+def _repair_outliers(found: Assessment, stated: float, in_sample: bool, many: bool) -> None:
+    witnesses = np.empty(0, np.int64)
+    for _ in range(MAX_ROUNDS):
+        # Outliers are judged against the noise that the rest of the locus shows. Flips inflate that until undone.
+        shown = found.misfit.noise_for(CONTRADICTS)
+        exact = found.misfit.at(0.0) < (CONTRADICTS if in_sample else FITS if found.misfit.informative else 0)
+        tolerance = found.tolerance(max(stated, min(shown, 1 / ASSUMED_PANEL)), bool(exact))
+        variants = suspects(found.sketch, tolerance)
+        if len(variants) == 0:
+            return
+        # Those whom a wrong flip upset stay on, or the same flip would be made again.
+        witnesses = np.concatenate([variants[len(found.sketch.pivots) :], witnesses])[:MAX_WITNESSES]
+        variants = np.union1d(variants, witnesses)
+        jury = Jury(found.ld, found.z, found.missing, variants, tolerance)
+        outliers = jury.flips(many)
+        if not outliers:
+            if shown > max(stated, 1 / ASSUMED_PANEL):
+                jury = Jury(found.ld, found.z, found.missing, variants, found.tolerance(shown))
+            if outliers := jury.discordant():
+                found.repair(outliers)
+            return
+        found.repair(outliers)
+
+
+def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
+    flips = sum(outlier.flipped for outlier in found.outliers.values())
+    share = flips / max(np.count_nonzero(np.abs(found.z) > 3), 1)
+    unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and agreement(found.sketch, found.z)[0] > OPPOSED
+    if (unsolved or flips >= 4 and share > 0.15) and locus.ld.rows(np.arange(0, len(found.z), -(-len(found.z) // 32))).min() >= 0:
+        raise InputError(
+            f"{locus.ld_name}: the LD has no negative entry, yet many close variants have z of opposite sign. Either "
+            "it is unsigned (r² or |r|), or many alleles are flipped. Give signed correlations that count the effect "
+            "alleles, as from PLINK's --r with --keep-allele-order, or give genotypes."
+        )
+    if unsolved:
+        _repair_outliers(found, stated, in_sample=False, many=True)
+    if unsolved or flips >= 8 and share > 0.1:
+        found.failures.append(
+            "The signs of z and of the LD disagree for many variants, so the LD probably counts other alleles than the "
+            "effect alleles. Align them, or give the LD with alleles."
+        )
+
+
+def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
+    misfit, noise = found.misfit, stated
+    found.level = float(misfit.at(stated)) if misfit.informative else np.nan
+    if locus.in_sample and found.level > (FITS + CONTRADICTS) / 2:
+        noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
+        found.doubts.append("The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.")
     elif not locus.in_sample and locus.reference_size is None and misfit.informative:
         noise = min(MARGIN * misfit.noise_for(FITS), stated)
-    if needed > stated:
-        noise = max(noise, misfit.noise_for(2.0))
+    if found.level > CONTRADICTS:
+        noise = max(noise, misfit.noise_for((FITS + CONTRADICTS) / 2))
         finding = f"The statistics disagree with the LD as much as with a panel of {1 / noise:,.0f} people."
-        if needed > FAILING_NOISE:
-            failures.append(finding)
+        if misfit.noise_for(CONTRADICTS) > max(FAILING_NOISE, 3 * stated):
+            found.failures.append(finding)
         elif not locus.in_sample:
-            doubts.append(finding)
-    divergence = frequency_divergence(
-        locus.column("frequency"), locus.column("panel_frequency"), locus.panel_size or np.inf
-    )
-    if divergence > WARNING_FST:
-        finding = f"Allele frequencies differ between the study and the panel (F_ST = {divergence:.3f})."
-        (failures if divergence > FAILING_FST else doubts).append(finding)
-        noise = max(noise, divergence / 4)
-    if failures:
-        noise = FAILED_MARGIN * max(noise, 1 / ASSUMED_PANEL)
-    return Assessment(z, sketch, noise, outliers, level, divergence, doubts, failures)
-
-
-def discord_variance(outliers: list[Outlier], z: Floats) -> Floats:
-    """Extra variance that leaves a discordant variant's own z almost no say."""
-    variance = np.zeros(len(z))
-    for outlier in outliers:
-        if not outlier.flipped:
-            variance[outlier.variant] = 10 * (z[outlier.variant] - outlier.expected) ** 2
-    return variance
-
-
-def _sign_failures(locus: Locus, sketch: Sketch, z: Floats) -> list[str]:
-    """Refuse LD that is not for these variants or has no signs. Return a failure if its signs are often wrong."""
-    opposed, unlike = agreement(sketch, z)
-    if unlike > UNRELATED:
-        raise InputError(
-            f"{locus.ld_name}: variants in close LD have unrelated z, so the LD is probably in another order than the "
-            "statistics, or for other variants. Put both in one order, or give the LD with variant ids."
-        )
-    if opposed > 0.02 and locus.ld.rows(np.arange(0, len(z), -(-len(z) // 32))).min() >= 0:
-        raise InputError(
-            f"{locus.ld_name}: the LD has no negative entry, yet close variants have z of opposite sign, so it is "
-            "probably r² or |r|. Give signed correlations, as from PLINK's --r with --keep-allele-order."
-        )
-    if opposed > FAILING_SIGNS:
-        return [
-            f"The signs of z and of the LD disagree in {opposed:.0%} of close pairs, so the LD probably counts other "
-            "alleles than the effect alleles. Align them, or give the LD with alleles."
-        ]
-    return []
+            found.doubts.append(finding)
+    found.divergence = frequency_divergence(locus.column("frequency"), locus.column("panel_frequency"), locus.panel_size or np.inf)
+    if found.divergence > WARNING_FST:
+        finding = f"Allele frequencies differ between the study and the panel (F_ST = {found.divergence:.3f})."
+        (found.failures if found.divergence > FAILING_FST else found.doubts).append(finding)
+        noise = max(noise, found.divergence / 4)
+    found.noise = FAILED_MARGIN * max(noise, 1 / ASSUMED_PANEL) if found.failures else noise
