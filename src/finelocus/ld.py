@@ -77,6 +77,7 @@ class Selection:
     rows: LDRows  # one per variant asked for; those that are unusable must not be read
     unusable: dict[str, NDArray[np.bool_]]  # reason, and the variants to which it applies
     repairs: list[str] = field(default_factory=list)
+    variance: Floats | None = None  # of each variant's dosage, where the source knows it
 
 
 class LD(ABC):
@@ -276,7 +277,7 @@ class GenotypeLD(LD):
             factors=np.empty((0, len(index)), np.float32),
         )
         unusable = {"monomorphic in panel": constant, "no variance beyond the covariates": absorbed}
-        return Selection(LDRows(source).plus(loadings * scale, -1.0), unusable)
+        return Selection(LDRows(source).plus(loadings * scale, -1.0), unusable, variance=self.variance[index])
 
 
 def as_genotypes(people_by_variants: ArrayLike, name: str) -> NDArray[Any]:

@@ -106,6 +106,8 @@ class Locus:
         usable = np.flatnonzero(self._require_variants()[offered])
         sign = 1.0 if ld_sign is None else _vector(ld_sign, "ld_sign", size)[self.used]
         self.ld = selection.rows.take(usable, sign)  #: LD among the used variants, counting their effect alleles
+        #: per person, the copies of each used variant's rarer allele; infinite where that is not known
+        self.copies = self._copies(None if selection.variance is None else selection.variance[usable])
         self.warnings += selection.repairs + self._losses()
         self.condition_on = self._known_causal(condition_on)
         if statistic == "score" and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
@@ -157,6 +159,13 @@ class Locus:
     def label(self, variant: int) -> str:
         """What messages call a variant."""
         return variant_label(self.variants, variant)
+
+    def _copies(self, variance: Floats | None) -> Floats:
+        if variance is None:
+            frequency = self.column("frequency")
+            variance = np.full(len(self), np.nan) if frequency is None else 2 * frequency * (1 - frequency)
+            variance = variance[self.used]
+        return np.where(variance > 0, variance, np.inf)
 
     def _drop(self, which: NDArray[Any], reason: str) -> None:
         newly = np.zeros(len(self), bool)

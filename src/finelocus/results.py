@@ -173,7 +173,7 @@ class Fit:
         if not self.converged:
             warnings.append(
                 f"The sampler used up its budget before it converged: the largest Monte Carlo error of a PIP is "
-                f"{self.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise MCMC(max_sweeps=...)."
+                f"{self.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise --max-sweeps (MCMC(max_sweeps=...) in Python)."
             )
         if self._cap_binds:
             warnings.append(f"The posterior presses on the limit of {self.evidence.cap} causal variants. Check the LD.")

@@ -101,6 +101,10 @@ class Candidates:
         twice = np.bincount(evidence.draw_counts[crowded], surplus * evidence.draw_share[crowded], evidence.cap + 1)
         return np.clip(evidence.inclusion[:, self.variants[members]].sum(axis=1) - twice, 0, 1)
 
+    def probability(self, evidence: Evidence, posterior: Posterior, group: int) -> float:
+        """P(the signal holds a causal variant | data)."""
+        return min(float(posterior.counts @ self.probability_by_count(evidence, group)), 1.0)
+
     def signals(self, evidence: Evidence, posterior: Posterior, coverage: float) -> list[Signal]:
         """Every signal that is at all probable, and every significant peak that those leave unexplained."""
         pip, crowded = posterior.pip[self.variants], self._crowded
@@ -110,13 +114,13 @@ class Candidates:
         pure = {int(group): growth.grow(group, MIN_PURITY) for group in groups}
         # Signals are numbered by the coverage that they can reach, so numbers have no gaps and do not depend on it.
         ranked = sorted(pure, key=lambda g: (-min(pure[g][1][0, -1], 0.995), -abs(self.z[pure[g][0][0]])))
-        chances = {g: float(posterior.counts @ self.probability_by_count(evidence, g)) for g in ranked}
+        chances = {g: self.probability(evidence, posterior, g) for g in ranked}
         leads = {g: int(pure[g][0][0]) for g in ranked}
         given = [leads[g] for g in ranked if chances[g] >= 0.5]
         for peak in self._unexplained_peaks(list(leads.values())):
             if (group := int(self.group[peak])) not in leads:
                 leads[group], pure[group] = peak, growth.grow(group, MIN_PURITY)
-                chances[group] = float(posterior.counts @ self.probability_by_count(evidence, group))
+                chances[group] = self.probability(evidence, posterior, group)
         signals = []
         for number, (group, lead) in enumerate(leads.items(), 1):
             best, reason = growth.cut(*pure[group], coverage), None

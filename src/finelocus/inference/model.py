@@ -7,10 +7,10 @@ from finelocus.inference.effect_table import effect_table
 from finelocus.inference.problem import Problem
 from finelocus.inference.study import Study
 from finelocus.kernels.conditional import MIN_EIGENVALUE, Model
+from finelocus.kernels.marginal import EffectTable
 from finelocus.kernels.rows import Floats
 from finelocus.priors.effect import Normal, PiMOM
 
-RIDGE = 15.0  # over B, added to the diagonal of the LD from a panel of B people
 TAU_RANGE = 2.0**-20, 2.0**22  # on the z scale
 
 
@@ -42,6 +42,13 @@ def z_scale_tau(study: Study, prior: PiMOM | Normal) -> Floats:
     return np.clip(tau, *TAU_RANGE)
 
 
+def _log_bf(table: EffectTable, score: float, precision: float, tau: float) -> float:
+    log_weight, mean, variance = table.mixture.astype(np.float64)
+    t, s2 = score / np.sqrt(precision), precision * tau
+    terms = log_weight - np.log1p(s2 * variance) / 2 - (t - np.sqrt(s2) * mean) ** 2 / (2 + 2 * s2 * variance)
+    return float(t * t / 2 + np.logaddexp.reduce(terms))
+
+
 def single_study(study: Study, prior: PiMOM | Normal, weights: Floats | None, *, tempered: bool = True) -> Problem:
     """The model of one study, for its variants that can be causal."""
     c, noise = (study.tempering, study.noise) if tempered else (1.0, 0.0)
@@ -55,14 +62,21 @@ def single_study(study: Study, prior: PiMOM | Normal, weights: Floats | None, *,
     # The lead's χ² owes nothing to the LD, unless the lead was conditioned away.
     ceiling = 0.0 if len(study.locus.condition_on) else largest**2 / (1 - MIN_EIGENVALUE)
     freedom = study.n - 1 if study.locus.in_sample and noise == 0 and not len(study.locus.condition_on) else 0.0
-    inflated = largest / np.sqrt(max(1 - largest**2 / freedom, 1e-4)) if freedom else largest
+    inflated = largest / np.sqrt(max(1 - largest**2 / freedom, 1e-4)) if freedom else largest * np.sqrt(c)
+    table = effect_table(prior, tau[kept].min(), c * tau[kept].max(), inflated)
+    extra, lead = study.assessment.ridge() * tempered / information, kept[np.abs(scores[kept]).argmax()]
+    # Tempering weakens the prior's penalty on an effect. The first effect pays it in full, as if the LD were exact.
+    first = 0.0
+    if c > 1 and ceiling:
+        exact = _log_bf(table, largest * np.sqrt(c), 1.0, c * tau[lead])
+        first = exact - _log_bf(table, largest, 1 + extra[lead], tau[lead]) - (c - 1) / 2 * ceiling
     model = Model(
         scores=scores[None].astype(np.float32),
-        extra=(RIDGE * noise / information)[None].astype(np.float32),
+        extra=extra[None].astype(np.float32),
         tau=tau[None].astype(np.float32),
         log_weight=np.log(np.where(weight > 0, weight / weight.max(), 1)).astype(np.float32),
-        studies=np.array([[(c - 1) / 2, ceiling, freedom]]),
-        prior=effect_table(prior, tau[kept].min(), tau[kept].max(), inflated),
+        studies=np.array([[(c - 1) / 2, ceiling, freedom, first]]),
+        prior=table,
     )
     problem = Problem(model, (study.ld,), study.variants, len(study.locus), (study.assessment.sketch.pivots,))
     return problem if len(kept) == len(problem) else problem.take(kept)

@@ -16,9 +16,8 @@ from finelocus.ld import LDRows
 from finelocus.ld_report import FlaggedVariant, LDCheck
 from finelocus.locus import Locus
 
-TEMPERING = 0.7  # c = 1 + TEMPERING · χ² / B, for a panel of B people and the χ² of all signals
 FULL_SHARE = 0.995  # of the sample: a variant with less is completed
-INFERRED_FULL_SHARE = 0.85  # the same where n comes from se and frequency, which are less exact
+INFERRED_FULL_SHARE = 0.85, 0.6  # the same where n comes from se and frequency: if many fall short, and if few do
 MAX_NAMED = 5
 
 
@@ -47,7 +46,7 @@ class Study:
     def expected_z(self) -> tuple[Floats, Floats]:
         """Each variant's z as the others predict it, and the standard deviation of z about that."""
         found = self.assessment
-        variance = found.tolerance(self.noise).ridge + found.missing + found.discord
+        variance = found.tolerance(self.noise).ridge + found.missing + found.own
         expected, spread = predict_all(found.ld, found.sketch, found.z, variance)
         expected[[o.variant for o in found.outliers.values() if o.flipped]] *= -1  # as predicted before the repair
         return expected * self.to_user, np.sqrt(self.tempering * spread) * np.abs(self.to_user)
@@ -68,7 +67,9 @@ def prepare(locus: Locus) -> tuple[Study, LDCheck]:
     n, share = _sample_shares(locus, variants)
     missing, to_user = 1 / share - 1, sign * np.sqrt(share)
     ld = locus.ld.take(order, sign)
-    assessment = assess(locus, ld, (scores[order] / to_user).astype(np.float32).astype(np.float64), missing)
+    assessment = assess(
+        locus, ld, (scores[order] / to_user).astype(np.float32).astype(np.float64), missing, locus.copies[order]
+    )
     flagged = tuple(
         FlaggedVariant(
             int(variants[o.variant]),
@@ -81,9 +82,16 @@ def prepare(locus: Locus) -> tuple[Study, LDCheck]:
     )
     to_user[assessment.z < 0] *= -1  # only a flip makes z negative
     z, information, tolerance = assessment.z, np.ones(len(order)), assessment.tolerance(assessment.noise)
-    tempering = 1 + TEMPERING * assessment.noise * assessment.total_chi2
+    tempering = assessment.tempering
     if missing.any() or assessment.discord.any():
-        z, ld, information = complete(ld, z, missing / tolerance.inflation, assessment.discord, tolerance.ridge)
+        z, ld, information = complete(
+            ld,
+            z,
+            missing / tolerance.inflation,
+            assessment.discord,
+            assessment.rarity + assessment.deficit,
+            tolerance.ridge,
+        )
     if len(locus.condition_on):
         z, ld, information = _conditioned(z, ld, information, np.flatnonzero(np.isin(variants, locus.condition_on)))
     if (information != 1).any():
@@ -153,7 +161,10 @@ def _sample_shares(locus: Locus, variants: Integers) -> tuple[float, Floats]:
     if np.isfinite(implied).sum() < 10:
         return float(n[0]), np.ones(len(n))
     share = implied / np.nanquantile(implied, 0.8)
-    return float(n[0]), np.where(share < INFERRED_FULL_SHARE, share, 1)
+    # A saddlepoint or Firth correction widens the se of associated variants alone, which is no sign of fewer people.
+    widespread = np.mean(share[np.abs(z) < 2] < INFERRED_FULL_SHARE[0]) > 0.1 if np.any(np.abs(z) < 2) else False
+    limit = INFERRED_FULL_SHARE[0 if widespread else 1]
+    return float(n[0]), np.where(share < limit, share, 1)
 
 
 def _conditioned(z: Floats, ld: LDRows, information: Floats, known: Integers) -> tuple[Floats, LDRows, Floats]:

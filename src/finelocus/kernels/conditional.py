@@ -21,7 +21,7 @@ MAX_ABS_R = 0.99  # closer variants never share a configuration
 MIN_EIGENVALUE = 1e-3  # of the LD within a configuration
 MIN_RESIDUAL = 1e-4  # share of the phenotype's variance that a configuration leaves unexplained
 
-BONUS, CEILING, FREEDOM = range(3)  # columns of Model.studies
+BONUS, CEILING, FREEDOM, FIRST = range(4)  # columns of Model.studies
 SCORE, PRECISION, OFFSET, ACTIVE = range(4)  # planes of Work.lanes
 WITH_PRIOR, FLAT = range(2)  # planes of Work.factor
 
@@ -33,7 +33,8 @@ class Model(NamedTuple):
     extra: Singles  # variance added to the diagonal of the LD
     tau: Singles  # 0 where a study lacks the variant
     log_weight: Singles  # by variant
-    # By study. log BF gains BONUS · min(χ², CEILING). FREEDOM is n - 1 if the residual variance is unknown, else 0.
+    # By study. Unless it is empty, a configuration's log BF gains FIRST + BONUS · min(χ², CEILING).
+    # FREEDOM is n - 1 if the residual variance is unknown, and otherwise 0.
     studies: Floats
     prior: EffectTable
 
@@ -84,6 +85,13 @@ def extend_factor(factor: Floats, a: int, diagonal: float, score: float) -> floa
 
 
 @subkernel
+def undiscounted(model: Model, study: int, count: int, chi2: float) -> float:
+    """The part of a log Bayes factor that restores what tempering took from the lead signal."""
+    terms = model.studies[study]
+    return terms[FIRST] + terms[BONUS] * min(chi2, terms[CEILING]) if count else 0.0
+
+
+@subkernel
 def factorise(
     model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float, float]:
@@ -113,8 +121,7 @@ def factorise(
         chi2 += flat[count, -1] ** 2
         work.members[0, count], work.members[1, count] = variant, place
         count += 1
-    log_bf += model.studies[study, BONUS] * min(chi2, model.studies[study, CEILING])
-    return count, log_bf - math.log(determinant) / 2, chi2
+    return count, log_bf + undiscounted(model, study, count, chi2) - math.log(determinant) / 2, chi2
 
 
 @subkernel
@@ -158,8 +165,9 @@ def condition(
         for i in range(size):
             v[i] = f32(-1) if abs(row[i]) > f32(MAX_ABS_R) else v[i]
     bonus, room = f32(model.studies[study, BONUS]), f32(max(model.studies[study, CEILING] - chi2, 0.0))
+    first = f32(0 if count else model.studies[study, FIRST])
     for i in range(size):
-        gain = bonus * min(x[i] * x[i] / v[i], room)
+        gain = first + bonus * min(x[i] * x[i] / v[i], room)
         offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf)
     inverse_sd = f32(work.inverse_sd[study])
     for i in range(size):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finelocus.kernels.jit import kernel
 from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
@@ -20,24 +21,27 @@ class Sketch(NamedTuple):
     scores: Singles  # of the factors: standard normal where there is no effect
     residual: Singles  # z less its prediction from the pivots
     variance: Singles
+    closest: NDArray[np.int32]  # the factor whose pivot is in closest LD
+    closest_r: Singles
 
 
 @kernel
-def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch: Sketch, priority: Singles) -> int:
+def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch: Sketch, spare: Singles) -> int:
     """Fill the sketch, whose ``residual`` and ``variance`` come in as z and its variance. Return the number of factors.
 
     The covariance of two variants is r (1 + the lesser of their ``shared`` noise). Each step takes the variant of which
-    most remains to be explained, among those whose variance is above their ``floor``. ``priority`` is scratch.
+    most remains to be explained, among those whose variance is above their ``floor``. ``spare`` is scratch.
     """
-    pivots, rows, factors, scores, residual, variance = sketch
-    size = len(residual)
-    for i in range(size):
-        priority[i] = (f32(1) + residual[i] * residual[i]) / (f32(1) + shared[i]) ** 2
+    pivots, rows, factors, scores, residual, variance, closest, closest_r = sketch
+    size, priority, surprise = len(residual), spare[0], spare[1]
+    for i in range(size):  # a noisy variant makes a poor pivot
+        priority[i] = (f32(1) + residual[i] * residual[i]) / variance[i] ** 3
+        surprise[i] = SURPRISE / (f32(15) * variance[i] - f32(14))
     for a in range(len(pivots)):
         row, current = rows[a], factors[a]
         for i in range(size):
             room = variance[i] - floor[i]
-            need = priority[i] * room + SURPRISE * residual[i] * residual[i] / (f32(1) + f32(30) * shared[i])
+            need = priority[i] * room + surprise[i] * residual[i] * residual[i]
             current[i] = need if room > 0 else f32(0)
         top, pivot = largest(current), 0
         if not top > 0:
@@ -46,6 +50,9 @@ def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch:
             pivot += 1
         pivots[a], own, scale = pivot, shared[pivot], f32(1) / np.sqrt(variance[pivot])
         fill_row(source, pivot, np.int64(0), size, row)
+        for i in range(size):
+            closer = abs(row[i]) > abs(closest_r[i])
+            closest[i], closest_r[i] = np.int32(a) if closer else closest[i], row[i] if closer else closest_r[i]
         for i in range(size):
             current[i] = row[i] * (f32(1) + min(shared[i], own))
         for b in range(a):

@@ -3,13 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from finelocus.kernels.jit import kernel
+from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.rows import Floats, Integers, Singles
 
 LINKAGES = (0.99, 0.95, 0.9, 0.8, 0.65, 0.5, 0.35)
-MAX_MASS = 1.4  # expected causal variants in one signal
+MAX_MASS = 1.6  # expected causal variants in one signal
 MAX_OVERLAP = 0.35  # how often two parts of a signal may be causal together, relative to independent signals
+MIN_OWN_SHARE = 0.015  # of the draws, in which a part stands alone
 HARMLESS_OVERLAP = 0.06  # share of the draws; parts that meet less often than this are not a second signal
+
+
+@subkernel
+def _substitutes(a: float, b: float, both: float) -> bool:
+    """Whether two groups, causal with these probabilities, are parts of one signal."""
+    unavoidable = max(a + b - 1, 0.0)
+    avoid_each_other = both - unavoidable <= MAX_OVERLAP * (a * b - unavoidable)
+    return both <= HARMLESS_OVERLAP or (avoid_each_other and min(a, b) - both >= MIN_OWN_SHARE)
 
 
 @kernel
@@ -32,14 +41,15 @@ def group_variants(ld: Singles, mass: Floats, present: NDArray[np.uint8], hits: 
                     together, other = np.int32(0), present[a]
                     for draw in range(draws if hits[a] and hits[b] else 0):
                         together = np.int32(together + (own[draw] & other[draw]))
-                    if together * draws <= max(MAX_OVERLAP * hits[a] * hits[b], HARMLESS_OVERLAP * draws**2):
+                    if _substitutes(hits[a] / draws, hits[b] / draws, together / draws):
                         best, closest = a, abs(row[a])
             if best >= 0:
                 leader[b], other = best, present[best]
                 mass[best] += mass[b]
-                hits[best] += hits[b]
+                hits[best] = 0
                 for draw in range(draws):
                     other[draw] |= own[draw]
+                    hits[best] += other[draw]
     for b in range(len(mass)):
         leader[b] = leader[leader[b]]
 

@@ -11,8 +11,6 @@ import numpy as np
 
 from finelocus.kernels.cache import RowCache, load_row
 from finelocus.kernels.conditional import (
-    BONUS,
-    CEILING,
     FREEDOM,
     MIN_RESIDUAL,
     OFF,
@@ -21,6 +19,7 @@ from finelocus.kernels.conditional import (
     Work,
     extend_factor,
     factorise,
+    undiscounted,
 )
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.marginal import component_odds
@@ -88,7 +87,7 @@ def integrate(
         if slots[slot, 1 + study] != OFF:
             slots[slot, 1 + study] = int(chosen[a])
             a += 1
-    log_bf += model.studies[study, BONUS] * min(chi2, model.studies[study, CEILING])
+    log_bf += undiscounted(model, study, count, chi2)
     return log_bf + top + math.log(total / (point + 1))
 
 

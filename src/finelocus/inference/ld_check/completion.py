@@ -7,18 +7,20 @@ from finelocus.kernels.rows import Floats
 from finelocus.ld import LDRows
 
 
-def complete(ld: LDRows, z: Floats, missing: Floats, discord: Floats, ridge: float) -> tuple[Floats, LDRows, Floats]:
+def complete(
+    ld: LDRows, z: Floats, missing: Floats, discord: Floats, own: Floats, ridge: float
+) -> tuple[Floats, LDRows, Floats]:
     """Return the expected noise-free z given all the statistics, its covariance, and that covariance's diagonal.
 
     These are sufficient for the effects, so they replace z and the LD in the Bayes factor. A variant is predicted from
     the pivots, and keeps a share of its own residual. One without noise keeps all of it, and is unchanged.
     """
-    sketch = sketch_of(ld, z, missing, discord)
+    sketch = sketch_of(ld, z, missing, discord + own)
     loadings = np.linalg.inv(sketch.factors[:, sketch.pivots].T) @ sketch.rows
     explained = np.minimum(np.einsum("aj,aj->j", loadings, loadings), 1)
-    covariance = np.maximum(1 - np.einsum("aj,aj->j", loadings, sketch.factors), 0) + ridge
+    covariance = np.maximum(1 - np.einsum("aj,aj->j", loadings, sketch.factors), 0) + own + ridge
     gain = np.minimum(covariance / (np.maximum(sketch.variance, 0) + ridge), 1)
-    kept = np.minimum(gain * covariance / (1 - explained + ridge), 1)
+    kept = np.minimum(gain * covariance / (1 - explained + own + ridge), 1)
     kept[sketch.pivots] = 0
     clean = missing + discord == 0
     kept[clean] = 1

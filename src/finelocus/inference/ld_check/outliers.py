@@ -48,7 +48,7 @@ def suspects(sketch: Sketch, tolerance: Tolerance) -> Integers:
     chi2 = np.square(sketch.residual) / (np.abs(sketch.variance) + tolerance.ridge)
     far = np.flatnonzero(chi2 > limit)
     variance = sketch.factors[np.arange(len(sketch.pivots)), sketch.pivots] ** 2
-    far_pivot = (sketch.scores**2 * variance > 2 * limit * (variance + tolerance.ridge)) & (variance < 0.8)
+    far_pivot = (sketch.scores**2 * variance > limit * (variance + tolerance.ridge)) & (variance < 0.8)
     if chi2.max() < 2 * limit and not far_pivot.any():
         return far[:0]
     return np.concatenate([sketch.pivots, far[np.argsort(-chi2[far], kind="stable")[:MAX_SUSPECTS]]])
@@ -72,7 +72,7 @@ class Jury:
             gain = -4 * z * expected * self._own / self._tolerance.inflation
             absurd = (np.abs(pull) > self._believable) & (np.abs(z) > MIN_FLIPPED_Z)
             fits = np.abs(z + expected) < np.where(absurd, 0.8, 0.5) * np.abs(z)
-            clear = absurd | (np.abs(z) > 3) & (self._own > 2) & (not self._tolerance.trusting)
+            clear = absurd | (np.abs(z) > 2.5) & (self._own > 2.5) & (not self._tolerance.trusting)
             gain[cleared if many else cleared | ~(fits & clear)] = 0
             j = int(gain.argmax())
             if gain[j] < FLIP_CHI2:

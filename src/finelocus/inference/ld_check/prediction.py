@@ -12,16 +12,19 @@ MIN_PIVOT_VARIANCE = 0.01  # a smaller pivot would magnify rounding in the LD
 SHARED_NOISE = 0.5  # of the noise from missing samples, the part that neighbours have in common
 
 
-def sketch_of(ld: LDRows, z: Floats, missing: Floats, discord: Floats | float = 0.0) -> Sketch:
-    """Factor the covariance of z, which has extra variance from ``missing`` samples and from ``discord``."""
+def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats) -> Sketch:
+    """Factor the covariance of z, which has extra variance from ``missing`` samples, and some of its ``own``."""
     size, width = len(z), min(N_PIVOTS, len(z))
     rows, factors = np.empty((2, width, size), np.float32)
-    noise = missing + discord
+    noise = missing + own
     variance, floor = (1 + noise).astype(np.float32), (MIN_PIVOT_VARIANCE + noise).astype(np.float32)
-    full = Sketch(np.empty(width, np.int64), rows, factors, np.empty(width, np.float32), z.astype(np.float32), variance)
-    floor[np.asarray(discord) > 0] = np.inf
-    rank = pivoted_cholesky(ld.source, (SHARED_NOISE * missing).astype(np.float32), floor, full, np.empty_like(floor))
-    return Sketch(full.pivots[:rank], rows[:rank], factors[:rank], full.scores[:rank], full.residual, variance)
+    pivots, scores = np.empty(width, np.int64), np.empty(width, np.float32)
+    closest = np.zeros(size, np.int32), np.zeros(size, np.float32)
+    sketch = Sketch(pivots, rows, factors, scores, z.astype(np.float32), variance, *closest)
+    rank = pivoted_cholesky(
+        ld.source, (SHARED_NOISE * missing).astype(np.float32), floor, sketch, np.empty((2, size), np.float32)
+    )
+    return sketch._replace(pivots=pivots[:rank], rows=rows[:rank], factors=factors[:rank], scores=scores[:rank])
 
 
 def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:

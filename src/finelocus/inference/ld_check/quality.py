@@ -10,6 +10,7 @@ MIN_WITNESSES = 20
 MAX_WITNESSES = 2000
 ROUNDING = 1e-4  # variance of z that even exact LD may leave unexplained
 TYPICAL_NOISE = 1.5  # a panel of B people adds this over B to a variance, and scales it by 1 + this · max z² / B
+CLOSE_R = 0.8
 MAX_MISFIT = 12.0  # that one variant contributes
 NOISES = np.concatenate([[0], np.geomspace(1e-5, 0.3, 19)])  # values of 1 / B
 
@@ -26,12 +27,15 @@ class Misfit:
         self.informative = len(chosen) >= MIN_WITNESSES
         self._squares, self._variance = sketch.residual[chosen] ** 2, np.abs(sketch.variance[chosen]) + ROUNDING
         self._max_chi2 = max_chi2
+        # Variants that hang on one pivot share its error, so many of them count for little more than a few.
+        weight = np.bincount(sketch.closest[chosen])[sketch.closest[chosen]] ** np.float32(-0.5)
+        self._weight = (weight / weight.sum()).astype(np.float32)
 
     def at(self, noise: Floats | float) -> Floats:
         """The misfit if the LD's noise is 1 / B."""
         added = TYPICAL_NOISE * np.asarray(noise, np.float32)[..., None]
         expected = (self._variance + added) * (1 + added * np.float32(self._max_chi2))
-        return np.minimum(self._squares / expected, MAX_MISFIT).sum(axis=-1) / max(len(self._squares), 1)
+        return np.minimum(self._squares / expected, MAX_MISFIT) @ self._weight
 
     def noise_for(self, level: float) -> float:
         """The least noise that brings the misfit down to ``level``."""
@@ -40,22 +44,29 @@ class Misfit:
         return float(np.interp(-level, -self.at(NOISES), NOISES))
 
 
-def agreement(sketch: Sketch, z: Floats) -> tuple[float, float]:
-    """Among close pairs: the share of the associated ones whose signs disagree, and how unlike their |z| are.
+def opposed_share(sketch: Sketch, z: Floats) -> float:
+    """Among associated variants in close LD with an associated pivot, the share whose sign disagrees with it."""
+    partner = sketch.pivots[sketch.closest]
+    strong = (np.abs(sketch.closest_r) > CLOSE_R) & (np.minimum(np.abs(z), np.abs(z[partner])) > 2)
+    strong[sketch.pivots] = False
+    return float(np.mean((z * z[partner] * sketch.closest_r)[strong] < 0)) if strong.sum() >= 6 else 0.0
 
-    The second is 0 if |z| is equal within pairs, and about 1 if the LD is for other variants. Each is NaN if there are
-    too few pairs to tell.
+
+def likeness(sketch: Sketch, z: Floats) -> float:
+    """How alike z, or else |z|, is among variants in close LD: near 1 as a rule, and near 0 if the LD is for others.
+
+    It is an intraclass correlation, and 1 if there are too few such variants to tell.
     """
-    pivot, other = np.nonzero(np.abs(sketch.rows) > 0.8)
-    r, distinct = sketch.rows[pivot, other], other != sketch.pivots[pivot]
-    left, right, r, other = z[sketch.pivots[pivot[distinct]]], z[other[distinct]], r[distinct], other[distinct]
-    strong = np.minimum(np.abs(left), np.abs(right)) > 2.5
-    opposed = float(np.mean((left * right * r)[strong] < 0)) if strong.sum() >= 6 else np.nan
-    if len(np.unique(other)) < MIN_WITNESSES:
-        return opposed, np.nan
-    predicted, size = np.abs(left * r), np.abs(z)
-    by_chance = np.mean((predicted - size.mean()) ** 2) + size.var()
-    return opposed, float(np.mean((predicted - np.abs(right)) ** 2 - (1 - r * r)) / max(by_chance, 1.0))
+    close = np.abs(sketch.closest_r) > CLOSE_R
+    group, signed = sketch.closest[close], (z * np.sign(sketch.closest_r))[close]
+    sizes = np.bincount(group)
+    freedom = len(group) - np.count_nonzero(sizes)
+    if freedom < MIN_WITNESSES:
+        return 1.0
+    within = [
+        (x @ x - (np.bincount(group, x) ** 2 / np.maximum(sizes, 1)).sum()) / freedom for x in (signed, np.abs(signed))
+    ]
+    return float(1 - min(within[0] / np.mean(signed**2), within[1] / max(np.abs(signed).var(), 1e-9)))
 
 
 def frequency_divergence(study: Floats | None, panel: Floats | None, panel_size: float) -> float:

@@ -7,7 +7,14 @@ import numpy as np
 from finelocus.errors import InputError
 from finelocus.inference.ld_check.outliers import Jury, Outlier, Tolerance, suspects
 from finelocus.inference.ld_check.prediction import sketch_of
-from finelocus.inference.ld_check.quality import CONTRADICTS, FITS, Misfit, agreement, frequency_divergence
+from finelocus.inference.ld_check.quality import (
+    CONTRADICTS,
+    FITS,
+    Misfit,
+    frequency_divergence,
+    likeness,
+    opposed_share,
+)
 from finelocus.kernels.factors import Sketch
 from finelocus.kernels.rows import Floats
 from finelocus.ld import LDRows
@@ -15,13 +22,19 @@ from finelocus.locus import Locus
 
 ASSUMED_PANEL = 500  # people behind a matrix of unstated origin
 PREDICTION_INFLATION, PREDICTION_RIDGE = 2.5, 7.5  # over B, for a panel of B people; the first is also times max z²
+TEMPERING = 0.7  # c = 1 + TEMPERING · χ² / B, with the χ² of all the signals
+RARE_TEMPERING = 0.1  # likewise, times each signal's χ² and rarity
+RIDGE, MAX_RIDGE = 15.0, 0.25  # the first is over B
+MAX_SPLIT_CHI2 = 12.0
 LEAST_NOISE = 2.5e-4  # allowed when predicting z, even with exact LD
 MARGIN = 4.0  # on an estimate of the noise, where it is to replace the assumed panel
 FAILING_NOISE = 1 / 60
 FAILED_MARGIN = 4.0  # on the noise, once the LD has failed
 OPPOSED = 0.2  # share of close, associated pairs with disagreeing signs, beyond which they are many
-UNRELATED = 0.5  # level of ``agreement``'s second figure
+MIN_LIKENESS = 0.3
 WARNING_FST, FAILING_FST = 0.01, 0.04
+RARITY = 4.0  # over the square of the number of copies in the panel
+NEGLIGIBLE_DEFICIT, NOTABLE_DEFICIT = 1e-3, 0.02
 SIGNAL_CHI2 = 16.0
 MAX_ROUNDS = 12
 MAX_WITNESSES = 96
@@ -34,11 +47,13 @@ class Assessment:
     ld: LDRows
     z: Floats  # with flips undone
     missing: Floats  # variance of z from the people in whom a variant was not measured
+    rarity: Floats  # variance from a variant's having few copies in the panel
     discord: Floats = field(init=False)  # variance that leaves a discordant variant's own z almost no say
     sketch: Sketch = field(init=False)
     misfit: Misfit = field(init=False)
     outliers: dict[int, Outlier] = field(default_factory=dict)
     noise: float = 0.0  # 1 / B, for a panel of B people that would be as noisy
+    deficit: float = 0.0  # variance by which an LD matrix falls short of being positive semidefinite
     level: float = np.nan  # of the misfit, under the noise that was stated
     divergence: float = np.nan
     doubts: list[str] = field(default_factory=list)
@@ -47,6 +62,11 @@ class Assessment:
     def __post_init__(self) -> None:
         self.discord = np.zeros(len(self.z))
         self.repair([])
+
+    @property
+    def own(self) -> Floats:
+        """The variance that each z has beyond the LD's, and shares with no other."""
+        return self.discord + self.rarity + self.deficit
 
     def repair(self, outliers: list[Outlier]) -> None:
         """Undo flips and discount discordant variants, then predict every z anew."""
@@ -59,7 +79,11 @@ class Assessment:
             if self.outliers.pop(j, None) is None or not outlier.flipped:
                 self.outliers[j] = outlier
         self.max_chi2 = float(np.max(self.z**2 / (1 + self.missing + self.discord)))
-        self.sketch = sketch_of(self.ld, self.z, self.missing, self.discord)
+        self.sketch = sketch_of(self.ld, self.z, self.missing, self.own)
+        # No real genotypes give a negative variance. Where a matrix does, its errors would be magnified pivot by pivot.
+        if (lowest := float(self.sketch.variance.min())) < -NEGLIGIBLE_DEFICIT:
+            self.deficit = min(self.deficit - lowest, MAX_RIDGE)
+            self.sketch = sketch_of(self.ld, self.z, self.missing, self.own)
         self.misfit = Misfit(self.sketch, self.max_chi2)
 
     def tolerance(self, noise: float, trusting: bool = False) -> Tolerance:
@@ -68,17 +92,33 @@ class Assessment:
         return Tolerance(ridge, 1 + PREDICTION_INFLATION * noise * self.max_chi2, trusting)
 
     @property
-    def total_chi2(self) -> float:
-        """Roughly, the χ² of all the signals together."""
+    def tempering(self) -> float:
+        """c: the factor by which errors in the LD inflate the variance of z, once the signals are allowed for."""
+        if self.noise == 0:
+            return 1.0
         chi2 = np.square(self.sketch.scores, dtype=np.float64)
-        return max(float(chi2[chi2 > SIGNAL_CHI2].sum()), self.max_chi2)
+        signals = chi2 > SIGNAL_CHI2
+        rare = RARE_TEMPERING * chi2[signals] @ self.rarity[self.sketch.pivots[signals]]
+        return float(1 + TEMPERING * self.noise * max(chi2[signals].sum(), self.max_chi2) + rare)
+
+    def ridge(self) -> Floats:
+        """Variance to add to the LD's diagonal.
+
+        A ridge rewards splitting a strong effect between proxies, so a rare variant's is bounded by that reward.
+        """
+        bounded = np.minimum(self.rarity, MAX_SPLIT_CHI2 * self.tempering / np.maximum(self.z**2, 1e-6))
+        return min(RIDGE * self.noise, MAX_RIDGE) + bounded * (self.noise > 0)
 
 
-def assess(locus: Locus, ld: LDRows, z: Floats, missing: Floats) -> Assessment:
-    """Check z against its LD. Raises InputError if the LD is not for these variants, or has no signs."""
+def assess(locus: Locus, ld: LDRows, z: Floats, missing: Floats, copies: Floats) -> Assessment:
+    """Check z against its LD, in which each variant's rarer allele has so many ``copies`` per person.
+
+    Raises InputError if the LD is not for these variants, or has no signs.
+    """
     stated = 0.0 if locus.in_sample else 1 / (locus.reference_size or locus.panel_size or ASSUMED_PANEL)
-    found = Assessment(ld, z.copy(), missing)
-    if found.misfit.at(max(stated, LEAST_NOISE)) > CONTRADICTS and agreement(found.sketch, z)[1] > UNRELATED:
+    rarity = np.clip(RARITY * (stated / copies) ** 2 - RIDGE * stated / 3, 0, RARITY)
+    found = Assessment(ld, z.copy(), missing, rarity)
+    if found.misfit.at(max(stated, LEAST_NOISE)) > CONTRADICTS and likeness(found.sketch, z) < MIN_LIKENESS:
         raise InputError(
             f"{locus.ld_name}: variants in close LD have unrelated z, so the LD is probably in another order than "
             "the statistics, or for other variants. Put both in one order, or give the LD with variant ids."
@@ -102,11 +142,13 @@ def _repair_outliers(found: Assessment, stated: float, in_sample: bool, many: bo
         # Those whom a wrong flip upset stay on, or the same flip would be made again.
         witnesses = np.concatenate([variants[len(found.sketch.pivots) :], witnesses])[:MAX_WITNESSES]
         variants = np.union1d(variants, witnesses)
-        jury = Jury(found.ld, found.z, found.missing, variants, tolerance)
+        jury = Jury(found.ld, found.z, found.missing + found.rarity + found.deficit, variants, tolerance)
         outliers = jury.flips(many)
         if not outliers:
             if shown > max(stated, 1 / ASSUMED_PANEL):
-                jury = Jury(found.ld, found.z, found.missing, variants, found.tolerance(shown))
+                jury = Jury(
+                    found.ld, found.z, found.missing + found.rarity + found.deficit, variants, found.tolerance(shown)
+                )
             if outliers := jury.discordant():
                 found.repair(outliers)
             return
@@ -116,8 +158,10 @@ def _repair_outliers(found: Assessment, stated: float, in_sample: bool, many: bo
 def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
     flips = sum(outlier.flipped for outlier in found.outliers.values())
     share = flips / max(np.count_nonzero(np.abs(found.z) > 3), 1)
-    unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and agreement(found.sketch, found.z)[0] > OPPOSED
-    if (unsolved or flips >= 4 and share > 0.15) and locus.ld.rows(np.arange(0, len(found.z), -(-len(found.z) // 32))).min() >= 0:
+    unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and opposed_share(found.sketch, found.z) > OPPOSED
+    if (unsolved or flips >= 4 and share > 0.15) and locus.ld.rows(
+        np.arange(0, len(found.z), -(-len(found.z) // 32))
+    ).min() >= 0:
         raise InputError(
             f"{locus.ld_name}: the LD has no negative entry, yet many close variants have z of opposite sign. Either "
             "it is unsigned (r² or |r|), or many alleles are flipped. Give signed correlations that count the effect "
@@ -147,7 +191,15 @@ def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
             found.failures.append(finding)
         elif not locus.in_sample:
             found.doubts.append(finding)
-    found.divergence = frequency_divergence(locus.column("frequency"), locus.column("panel_frequency"), locus.panel_size or np.inf)
+    if found.deficit > NOTABLE_DEFICIT:
+        noise = max(noise, min(found.deficit / RIDGE, 1 / ASSUMED_PANEL))
+        found.doubts.append(
+            f"The LD matrix is not positive semidefinite, as after rounding or pairwise deletion: it gives variances "
+            f"down to {-found.deficit:.2f}. A ridge of {min(RIDGE * noise, MAX_RIDGE):.2g} was added to its diagonal."
+        )
+    found.divergence = frequency_divergence(
+        locus.column("frequency"), locus.column("panel_frequency"), locus.panel_size or np.inf
+    )
     if found.divergence > WARNING_FST:
         finding = f"Allele frequencies differ between the study and the panel (F_ST = {found.divergence:.3f})."
         (found.failures if found.divergence > FAILING_FST else found.doubts).append(finding)
