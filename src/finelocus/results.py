@@ -101,7 +101,12 @@ class Fit:
     @property
     def log_evidence(self) -> Floats:
         """log A_k, the mean Bayes factor of the configurations of size k. NaN past the last count with prior mass."""
-        return self._by_count(self.evidence.log_evidence, np.nan)
+        return self._by_count(self.evidence.log_evidence + (np.nan if self._part_of_joint else 0), np.nan)
+
+    @property
+    def _part_of_joint(self) -> bool:
+        """One study's part of a joint fit has no evidence of its own, so it cannot be reweighted."""
+        return "part_of_joint" in self.provenance
 
     @property
     def log_evidence_mcse(self) -> Floats:
@@ -204,9 +209,8 @@ class Fit:
         """The fit under another count prior, or None if the stored samples cannot support that prior."""
         settings = replace(self.settings, count_prior=as_count_prior(prior))
         fit = replace(self, settings=settings, provenance={**self.provenance, "reweighted": True})
-        if fit._cap_binds if settings.count_prior.max_count is not None else not np.isfinite(fit._log_prior).any():
-            return None
-        if not np.isfinite(fit._log_prior + self.evidence.log_evidence).any() or fit._cap_binds or not fit.converged:
+        possible = np.isfinite(fit._log_prior + self.evidence.log_evidence).any()
+        if self._part_of_joint or not possible or fit._cap_binds or not fit.converged:
             return None
         outside = fit.pip.copy()
         outside[self.candidates.variants] = 0

@@ -1,6 +1,7 @@
 """The exact engine: every configuration's Bayes factor."""
 
-from itertools import chain, combinations
+from dataclasses import replace
+from itertools import chain, combinations, product
 from math import comb
 
 import numpy as np
@@ -9,8 +10,10 @@ from finelocus.errors import InputError
 from finelocus.evidence import MAX_MASS_AT_CAP, Evidence, normalised
 from finelocus.inference.mcmc import FIRST_CAP, HEADROOM, Run, count_cap, no_allowed_count
 from finelocus.inference.problem import MAX_COUNT, Problem
+from finelocus.kernels.conditional import OFF
 from finelocus.kernels.integral import integrate_all
 from finelocus.kernels.rows import Floats, Integers
+from finelocus.ld import MatrixLD
 from finelocus.priors.count import CountPrior
 from finelocus.settings import Enumerate
 
@@ -20,18 +23,53 @@ POINTS_PER_COUNT = 8192
 MAX_DRAWS_PER_COUNT = 4000
 
 
-def n_configurations(prior: CountPrior, n_variants: int) -> int:
-    """How many configurations enumeration starts with."""
-    return sum(comb(n_variants, k) for k in range(count_cap(prior, n_variants, FIRST_CAP) + 1))
+def n_configurations(problem: Problem, cap: int) -> int:
+    """How many configurations there are, with their patterns, up to a count."""
+    return sum(comb(len(problem), k) * (2 ** len(problem.ld) - 1) ** k for k in range(cap + 1))
 
 
-def log_bayes_factors(problem: Problem, configurations: Integers, points: Integers) -> Floats:
-    """log BF of each row of variants, from so many lattice points."""
-    slots = np.zeros((*configurations.shape, 2), np.int64)
-    slots[..., 0] = np.sort(configurations, axis=1)
+def log_bayes_factors(
+    problem: Problem, configurations: Integers, points: Integers, patterns: Integers | None = None
+) -> Floats:
+    """log BF of each row of variants, from so many lattice points. ``patterns`` has a bit for each study."""
+    slots = np.zeros((*configurations.shape, 1 + len(problem.ld)), np.int64)
+    slots[..., 0] = configurations
+    if patterns is None:
+        slots.sort(axis=1)
+    else:
+        slots[..., 1:] = np.where(patterns[..., None] >> np.arange(len(problem.ld)) & 1, 0, OFF)
+    log_bf = _integrate(problem, slots, points)
+    if problem.patterns is not None and len(problem.patterns.omega):
+        allowed = log_bf > -np.inf
+        plain = replace(problem, model=problem.model._replace(studies=np.zeros_like(problem.model.studies)))
+        log_bf[allowed] -= _integrate(plain, slots[allowed], points[allowed])  # leaves each study's corrections
+        log_bf[allowed] += _correlated(problem, problem.patterns.omega, slots[allowed], points[allowed])
+    return log_bf
+
+
+def _integrate(problem: Problem, slots: Integers, points: Integers) -> Floats:
     out = np.empty(len(slots))
     integrate_all(problem.model, *problem.workspace(), slots, points, np.empty((4, MAX_COUNT)), out)
     return out
+
+
+def _correlated(problem: Problem, omega: Floats, slots: Integers, points: Integers) -> Floats:
+    """Correlated studies are one study, with a variant for each pair of a study and a variant, and LD of Ω ⊗ R."""
+    model, size, scale = problem.model, len(problem), omega.diagonal()[:, None]
+    own = 1.0 + model.extra[0]
+    precision = np.kron(omega, problem.ld[0].rows(np.arange(size)) + np.diag(model.extra[0]))
+    scale = (scale * own).ravel()
+    flat = model._replace(
+        scores=((omega @ model.scores).ravel() / np.sqrt(scale))[None].astype(np.float32),
+        extra=np.zeros((1, len(scale)), np.float32),
+        tau=(model.tau.ravel() * scale)[None].astype(np.float32),
+        log_weight=np.zeros(len(scale), np.float32),
+        studies=np.zeros_like(model.studies[:1]),
+    )
+    everyone = np.arange(len(scale))
+    single = replace(problem, model=flat, ld=(MatrixLD(precision).select(everyone).rows,), variants=everyone)
+    effects = np.stack([slots[..., :1] + size * np.arange(len(omega)), slots[..., 1:]], axis=-1)
+    return _integrate(single, effects.reshape(len(slots), slots.shape[1] * len(omega), 2), points)
 
 
 def enumerate_all(problem: Problem, prior: CountPrior, engine: Enumerate) -> Run:
@@ -40,7 +78,7 @@ def enumerate_all(problem: Problem, prior: CountPrior, engine: Enumerate) -> Run
     cap = count_cap(prior, size, FIRST_CAP)
     counts: list[tuple[float, Floats, Integers, Floats]] = []
     while True:
-        if (total := sum(comb(size, k) for k in range(cap + 1))) > engine.max_configurations:
+        if (total := n_configurations(problem, cap)) > engine.max_configurations:
             raise InputError(
                 f"{size:,} variants with up to {cap} causal make {total:,} configurations, over Enumerate's limit of "
                 f"{engine.max_configurations:,}. Use the MCMC engine, or a count prior that ends sooner."
@@ -54,36 +92,52 @@ def enumerate_all(problem: Problem, prior: CountPrior, engine: Enumerate) -> Run
             break
         cap = min(limit, cap + HEADROOM)
     _, inclusion, draws, share = zip(*counts, strict=True)
-    padded = np.concatenate([np.pad(d, ((0, 0), (0, cap - d.shape[1])), constant_values=-1) for d in draws])
-    evidence = Evidence(
-        log_evidence=log_evidence,
-        step_mcse=np.zeros(cap),
-        sweeps=np.full(cap + 1, np.inf),
-        inclusion=problem.per_input(np.array(inclusion)),
-        inclusion_mcse=np.zeros((cap + 1, problem.n_input)),
-        draws=problem.input_rows(padded),
-        draw_share=np.concatenate(share),
+    padded = np.concatenate(
+        [np.pad(d, ((0, 0), (0, 0), (0, cap - d.shape[2])), constant_values=-1) for d in draws], axis=1
     )
-    return Run(evidence)
+    evidence, *by_study = (
+        Evidence(
+            log_evidence=log_evidence,
+            step_mcse=np.zeros(cap),
+            sweeps=np.full(cap + 1, np.inf),
+            inclusion=problem.per_input(np.array(inclusion)[:, plane]),
+            inclusion_mcse=np.zeros((cap + 1, problem.n_input)),
+            draws=problem.input_rows(padded[plane]),
+            draw_share=np.concatenate(share),
+        )
+        for plane in range(len(padded))
+    )
+    return Run(evidence, tuple(by_study))
 
 
 def _one_count(problem: Problem, k: int) -> tuple[float, Floats, Integers, Floats]:
-    """log Z, the inclusion probabilities, and configurations with their probabilities, all given the count."""
-    size = len(problem)
+    """log Z, inclusion probabilities, and configurations with their probabilities, all given the count.
+
+    The middle two are by plane: for being in the configuration, and in a joint model for acting in each study.
+    """
+    size, n_studies = len(problem), len(problem.ld)
     members = np.fromiter(chain.from_iterable(combinations(range(size), k)), np.int64).reshape(comb(size, k), k)
-    log_weight = problem.model.log_weight[members].sum(axis=1, dtype=np.float64)
-    points = np.full(len(members), FIRST_POINTS)
-    log_mass = log_weight + log_bayes_factors(problem, members, points)
+    patterns = np.array(list(product(range(1, 2**n_studies), repeat=k)), np.int64, ndmin=2)
+    members, patterns = np.repeat(members, len(patterns), axis=0), np.tile(patterns, (len(members), 1))
+    log_weight, planes = problem.model.log_weight[members].sum(axis=1, dtype=np.float64), [members]
+    if (prior := problem.patterns) is not None:
+        acting = np.bitwise_count(patterns)
+        log_weight += (np.log(np.where(acting == 1, prior.single, prior.several)) + acting * prior.log_theta).sum(
+            axis=1
+        )
+        planes += [np.where(patterns >> study & 1, members, -1) for study in range(n_studies)]
+    draws = np.array(planes)
+    log_mass = log_weight + log_bayes_factors(problem, members, np.full(len(members), FIRST_POINTS), patterns)
     if log_mass.max() == -np.inf:
-        return -np.inf, np.zeros(size), members[:0], np.empty(0)
+        return -np.inf, np.zeros((len(draws), size)), draws[:, :0], np.empty(0)
     # A rough value can be far too low, so the lattice grows with the root of a configuration's share.
     points = np.minimum(normalised(log_mass / 2) * POINTS_PER_COUNT, MAX_POINTS if k > 1 else 256).astype(np.int64)
     finer = points > FIRST_POINTS
-    log_mass[finer] = log_weight[finer] + log_bayes_factors(problem, members[finer], points[finer])
+    log_mass[finer] = log_weight[finer] + log_bayes_factors(problem, members[finer], points[finer], patterns[finer])
     share = normalised(log_mass)
-    inclusion = np.bincount(members.ravel(), np.repeat(share, k), size)
+    inclusion = np.array([np.bincount(plane.ravel() + 1, np.repeat(share, k), size + 1)[1:] for plane in draws])
     log_z = log_mass.max() - np.log(share.max())
     if len(share) > MAX_DRAWS_PER_COUNT:
         hits = np.diff(np.floor(np.cumsum(share) * MAX_DRAWS_PER_COUNT + 0.5), prepend=0)
         share = hits / hits.sum()
-    return log_z, inclusion, members[share > 0], share[share > 0]
+    return log_z, inclusion, draws[:, share > 0], share[share > 0]

@@ -1,12 +1,14 @@
 """Turn the chains' tally into evidence, with Monte Carlo errors from the disagreement between chains."""
 
+from itertools import combinations
+
 import numpy as np
 
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, balance_flows
 
 MIN_OWN_SWEEPS = 4  # at a count, before the chains' records replace those of the walks
-MAX_DRAWS_PER_COUNT = 1000
+MAX_DRAWS_PER_COUNT = 2000
 # Chains can agree by missing the same rare states, so no variance is put below this share of that of independent draws.
 MIN_VARIANCE_SHARE = 0.01
 
@@ -74,6 +76,21 @@ def inclusion(tally: Tally, pool: int) -> tuple[Floats, Floats, Floats]:
         # Variants outside the pool are seen in fewer sweeps. They share what the pool leaves of the k slots.
         mean[k, :, pool:] *= max(k - mean[k, 0, :pool].sum(), 0) / max(mean[k, 0, pool:].sum(), 1e-300)
     return mean, np.sqrt(variance), np.where(sampled, own, np.minimum(walked, MIN_OWN_SWEEPS))
+
+
+def sharing_mcse(tally: Tally, counts: Floats) -> float:
+    """The largest Monte Carlo error of the probability that two studies share a variant."""
+    chains, n_studies = len(tally.inclusion) - 1, tally.inclusion.shape[2] - 1
+    rows = thinned_samples(tally)[0]
+    group, count = tally.samples[rows, :2].T
+    weight = counts[count] / np.bincount(count)[count]
+    worst, by_chain = 0.0, (group == np.arange(chains)[:, None]) * weight
+    for a, b in combinations(range(n_studies), 2):
+        both = 1 << a | 1 << b
+        shared = np.any(tally.patterns[rows] & both == both, axis=1)
+        gaps = shared - (np.bincount(count, shared) / np.maximum(np.bincount(count), 1))[count]
+        worst = max(worst, float(np.sum((by_chain @ gaps) ** 2)) * chains / (chains - 1))
+    return worst**0.5
 
 
 def thinned_samples(tally: Tally) -> tuple[Integers, Floats]:

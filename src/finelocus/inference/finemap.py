@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from finelocus.errors import InputError
 from finelocus.inference.enumeration import enumerate_all, n_configurations
-from finelocus.inference.mcmc import sample
+from finelocus.inference.mcmc import FIRST_CAP, Run, count_cap, sample
 from finelocus.inference.model import single_study
+from finelocus.inference.problem import Problem
 from finelocus.inference.source import assemble
 from finelocus.inference.study import Study, prepare
 from finelocus.kernels.rows import Floats
@@ -63,17 +64,20 @@ def finemap(
 def fit_study(study: Study, check: LDCheck, settings: Settings) -> Fit:
     """Run an engine on a study that has been checked."""
     problem = single_study(study, settings.effect_prior, settings.weights)
+    evidence = run_engine(problem, settings).evidence
+    return assemble(study, check, settings, evidence, len(problem), partial(fit_study, study, check))
+
+
+def run_engine(problem: Problem, settings: Settings) -> Run:
+    """Run the engine that the settings name, or else the cheaper one."""
     prior, engine = settings.count_prior, settings.engine
     prior.log_pmf(1, len(problem))  # refuses mass on counts above the number of variants
     if engine is None:
-        cheap = n_configurations(prior, len(problem)) <= CHEAP_TO_ENUMERATE or prior.max_count in (0, 1)
-        engine = Enumerate() if cheap else MCMC()
-    run = (
-        enumerate_all(problem, prior, engine)
-        if isinstance(engine, Enumerate)
-        else sample(problem, prior, engine, settings.seed)
-    )
-    return assemble(study, check, settings, run.evidence, len(problem), partial(fit_study, study, check))
+        size = n_configurations(problem, count_cap(prior, len(problem), FIRST_CAP))
+        engine = Enumerate() if size <= max(CHEAP_TO_ENUMERATE, len(problem) + 1) else MCMC()
+    if isinstance(engine, Enumerate):
+        return enumerate_all(problem, prior, engine)
+    return sample(problem, prior, engine, settings.seed)
 
 
 def checked_settings(

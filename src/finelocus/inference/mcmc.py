@@ -31,7 +31,6 @@ class Run:
     """An engine's result."""
 
     evidence: Evidence
-    converged: bool = True
     by_study: tuple[Evidence, ...] = ()  # of a joint model: the same counts, with the variants that act in each study
 
 
@@ -107,10 +106,14 @@ def _sample_up_to(
         if open_ended and posteriors[0].counts[-1] > MAX_MASS_AT_CAP:
             return None
         shortfall = max(posterior.pip_mcse.max() for posterior in posteriors) / engine.target_mcse
+        if len(planes) > 1:
+            shortfall = max(
+                shortfall, estimates.sharing_mcse(runner.tally, posteriors[0].counts) / 2 / engine.target_mcse
+            )
         converged = shortfall <= 1 and posteriors[0].rough_mass <= MAX_ROUGH_MASS / 2
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, engine.max_sweeps // chains - done)
         if converged or sweeps == 0:
-            return _finish(runner, planes, bool(converged))
+            return _finish(runner, planes)
 
 
 def no_allowed_count() -> InputError:
@@ -167,7 +170,7 @@ def _sampling_weights(log_posterior: Floats, log_z: Floats) -> Floats:
     return np.where(np.isfinite(log_z), np.log(np.maximum(share, floor) + 1e-300) - log_z, -np.inf)
 
 
-def _finish(runner: Runner, planes: list[Evidence], converged: bool) -> Run:
+def _finish(runner: Runner, planes: list[Evidence]) -> Run:
     problem, tally = runner.problem, runner.tally
     rows, share = estimates.thinned_samples(tally)
     draws = problem.input_rows(tally.samples[rows, 2:])
@@ -182,4 +185,4 @@ def _finish(runner: Runner, planes: list[Evidence], converged: bool) -> Run:
         )
         for plane, own in zip(planes, acting, strict=True)
     )
-    return Run(evidence, converged, tuple(by_study))
+    return Run(evidence, tuple(by_study))

@@ -49,8 +49,10 @@ def _log_bf(table: EffectTable, score: float, precision: float, tau: float) -> f
     return float(t * t / 2 + np.logaddexp.reduce(terms))
 
 
-def single_study(study: Study, prior: PiMOM | Normal, weights: Floats | None, *, tempered: bool = True) -> Problem:
-    """The model of one study, for its variants that can be causal."""
+def single_study(
+    study: Study, prior: PiMOM | Normal, weights: Floats | None, *, tempered: bool = True, keep_all: bool = False
+) -> Problem:
+    """The model of one study, for its variants that can be causal or, if ``keep_all``, for all of them."""
     c, noise = (study.tempering, study.noise) if tempered else (1.0, 0.0)
     weight = (study.information > 0) * (1.0 if weights is None else weights[study.variants])
     kept = np.flatnonzero(weight)
@@ -78,5 +80,5 @@ def single_study(study: Study, prior: PiMOM | Normal, weights: Floats | None, *,
         studies=np.array([[(c - 1) / 2, ceiling, freedom, first]]),
         prior=table,
     )
-    problem = Problem(model, (study.ld,), study.variants, len(study.locus), (study.assessment.sketch.pivots,))
-    return problem if len(kept) == len(problem) else problem.take(kept)
+    problem = Problem(model, (study.ld,), study.variants, len(study.locus), (study.assessment.sketch.pivots,), inflated)
+    return problem if keep_all or len(kept) == len(problem) else problem.take(kept)

@@ -26,6 +26,7 @@ class Problem:
     variants: Integers  # each one's row of the input
     n_input: int
     pivots: tuple[Integers, ...]  # by study: variants that between them tag the associated ones
+    largest_z: float  # that the effect table must reach
     patterns: Patterns | None = None
 
     def __len__(self) -> int:

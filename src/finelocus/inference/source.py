@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from finelocus.details import Details
-from finelocus.evidence import Evidence, normalised, plausible_counts
+from finelocus.evidence import Evidence, plausible_counts
 from finelocus.inference.revisit import work_out
 from finelocus.inference.study import Study, ld_warnings
-from finelocus.kernels.rows import Floats
+from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld_report import LDCheck
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
 from finelocus.results import Fit
@@ -62,9 +62,8 @@ class InMemory:
         for flagged in self.check.flagged:
             before = status[flagged.variant]
             status[flagged.variant] = ("" if before == "ok" else f"{before}; ") + f"{flagged.kind} (LD check)"
-        cause = "in near-perfect LD with those conditioned on" if len(locus.condition_on) else "too little information"
-        status[self.study.variants[self.study.information == 0]] = DROPPED + cause
-        status[locus.condition_on] = DROPPED + "conditioned on"
+        for rows, reason in self.study.exclusions:
+            status[rows] = DROPPED + reason
         if weights is not None:
             status[locus.used & (weights == 0)] = DROPPED + "zero weight"
         blank = np.full(len(locus), np.nan)
@@ -97,9 +96,7 @@ def assemble(
 ) -> Fit:
     """Form the signals, and wrap everything as a Fit."""
     locus = study.locus
-    log_posterior = settings.count_prior.log_pmf(evidence.cap, n_variants) + evidence.log_evidence
-    counts = plausible_counts(log_posterior) * (np.bincount(evidence.draw_counts, minlength=evidence.cap + 1) > 0)
-    counts = counts / counts.sum() if counts.any() else normalised(log_posterior)
+    counts = candidate_counts(settings, evidence, n_variants)
     candidates = _candidates(study, evidence, counts)
     warnings = locus.warnings + ld_warnings(locus, check)
     if settings.weights is not None and (excluded := int(np.sum(locus.used & (settings.weights == 0)))):
@@ -114,17 +111,28 @@ def assemble(
     return Fit(settings, evidence, candidates, check, n_variants, study.n, tuple(warnings), provenance, source)
 
 
-def _candidates(study: Study, evidence: Evidence, counts: Floats) -> Candidates:
-    pip = (counts @ evidence.inclusion)[study.variants]
+def candidate_counts(settings: Settings, evidence: Evidence, n_variants: int) -> Floats:
+    """How to weigh the counts when forming signals that are to serve several priors."""
+    log_posterior = settings.count_prior.log_pmf(evidence.cap, n_variants) + evidence.log_evidence
+    counts = plausible_counts(log_posterior) * (np.bincount(evidence.draw_counts, minlength=evidence.cap + 1) > 0)
+    return counts / counts.sum()
+
+
+def likely_variants(pip: Floats, z: Floats) -> Integers:
+    """The positions of the variants that a set could hold, most probable first."""
     order = np.argsort(-pip, kind="stable")[:MAX_CANDIDATES]
     size = max(np.count_nonzero(pip >= MIN_CANDIDATE_PIP), 1)
     # Thousands of variants in close LD can share a signal so thinly that each is negligible, though their sum is not.
-    sketch = study.assessment.sketch
-    significant = np.abs(study.z[sketch.pivots]) >= GENOME_WIDE_Z
-    tagging = order[size:][np.abs(study.z[order[size:]]) >= GENOME_WIDE_Z]
-    tagging = tagging[np.cumsum(pip[tagging][::-1])[::-1] > MAX_MASS_LEFT_OUT]
-    chosen = np.concatenate([order[:size], tagging])
-    peaks = sketch.pivots[significant]
+    thin = order[size:][np.abs(z[order[size:]]) >= GENOME_WIDE_Z]
+    return np.concatenate([order[:size], thin[np.cumsum(pip[thin][::-1])[::-1] > MAX_MASS_LEFT_OUT]])
+
+
+def _candidates(study: Study, evidence: Evidence, counts: Floats) -> Candidates:
+    chosen, pivots = (
+        likely_variants((counts @ evidence.inclusion)[study.variants], study.z),
+        study.assessment.sketch.pivots,
+    )
+    peaks = pivots[(np.abs(study.z[pivots]) >= GENOME_WIDE_Z) & (study.information[pivots] > 0)]
     chosen = np.concatenate([chosen, peaks[~(peaks[:, None] == chosen).any(axis=1)]])
     sign = np.sign(study.to_user[chosen])
     ld = study.ld.take(chosen, sign).rows(np.arange(len(chosen)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,11 +37,18 @@ class Study:
     n: float
     tempering: float
     assessment: Assessment
+    exclusions: tuple[tuple[Integers, str], ...]  # rows of the input that cannot be causal after all, and why
 
     @property
     def noise(self) -> float:
         """1 / B, for a panel of B people that is as noisy as this LD."""
         return self.assessment.noise
+
+    def without(self, places: Integers, reason: str) -> Study:
+        """The study with the variants at these places ruled out."""
+        information = self.information.copy()
+        information[places] = 0
+        return replace(self, information=information, exclusions=(*self.exclusions, (self.variants[places], reason)))
 
     def expected_z(self) -> tuple[Floats, Floats]:
         """Each variant's z as the others predict it, and the standard deviation of z about that."""
@@ -98,7 +105,9 @@ def prepare(locus: Locus) -> tuple[Study, LDCheck]:
         information = np.where(information > 1 - MAX_ABS_R**2, information, 0)
         rescale = 1 / np.sqrt(np.where(information > 0, information, np.inf))
         z, ld = z * rescale, ld.take(np.arange(len(z)), rescale)
-    study = Study(locus, variants, z, ld, information, to_user, n, tempering, assessment)
+    cause = "in near-perfect LD with a variant conditioned on" if len(locus.condition_on) else "too little information"
+    exclusions = (variants[information == 0], cause), (locus.condition_on, "conditioned on")
+    study = Study(locus, variants, z, ld, information, to_user, n, tempering, assessment, exclusions)
     doubts = assessment.failures + assessment.doubts + _flag_messages(locus, flagged)
     return study, LDCheck(
         verdict="fail" if assessment.failures else "warn" if doubts else "pass",

@@ -16,7 +16,7 @@ from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.patterns import Patterns
 from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import pick, uniform
-from finelocus.kernels.scan import draw_slot, log_density, scan
+from finelocus.kernels.scan import draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, JUMP, Tally, record_event
 
 CHANCE, MEAN, SPREAD = range(3)  # planes of Proposal.effects
@@ -92,6 +92,7 @@ def jump(
     survivors = 0
     for side in range(2):
         if (before if side == 0 else after) == 2:
+            hold(patterns, slots[kept + 1], side == 0)
             base, log_total, survivors = scan(model, patterns, cache, work, slots[: kept + 1], pool)
             weight = base + log_total
         else:

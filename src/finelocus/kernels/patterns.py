@@ -7,7 +7,7 @@ import numpy as np
 
 from finelocus.kernels.conditional import ACTIVE, OFF, Work
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.rows import Integers, Singles
+from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, uniform
 
 
@@ -17,6 +17,14 @@ class Patterns(NamedTuple):
     single: float
     several: float
     log_theta: float
+    omega: Floats  # the inverse of the correlation between the studies' z; empty if they are independent
+    # Scratch space for correlated studies.
+    factor: Floats  # Cholesky factor over the effects of all studies, with the solved scores as its last column
+    effects: Integers  # rows: each effect's variant and study
+    loadings: Floats  # study, effect
+    moments: Floats
+    particles: Integers  # a slot for each survivor
+    held: Integers  # the contents of the slot being scanned; its variant is -1 if the slot is new
 
 
 @subkernel
@@ -75,6 +83,8 @@ def _odds_of_acting(patterns: Patterns, work: Work, survivor: int, study: int, f
 @subkernel
 def probability_of_acting(patterns: Patterns, work: Work, survivor: int, study: int) -> float:
     """The probability that a survivor of the last scan, if chosen, acts in the study."""
+    if len(patterns.omega):
+        return 1.0 * (patterns.particles[survivor, 1 + study] != OFF)
     return _odds_of_acting(patterns, work, survivor, study, np.int64(0), np.int64(0))
 
 

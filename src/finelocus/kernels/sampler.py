@@ -17,7 +17,7 @@ from finelocus.kernels.jumps import Proposal, jump, swap_slots
 from finelocus.kernels.patterns import Patterns, probability_of_acting
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.scalars import largest, uniform
-from finelocus.kernels.scan import SHARE, draw_slot, log_density, scan
+from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
 
 MIN_SHARE, MIN_SHARE_OF_BEST = 1e-3, 0.05  # a variant that reaches either in some warm-up scan joins the pool
@@ -118,6 +118,7 @@ def advance(
                 last_odds = np.inf
                 if slots[others, 0] >= size:
                     continue
+            hold(patterns, slots[others], turn < count)
             _, log_total, survivors = scan(model, patterns, cache, work, slots[:others], size)
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)

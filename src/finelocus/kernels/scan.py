@@ -5,9 +5,21 @@ import math
 import numpy as np
 
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Model, Work, condition, factorise
+from finelocus.kernels.conditional import (
+    ACTIVE,
+    OFF,
+    OFFSET,
+    PRECISION,
+    SCORE,
+    Model,
+    Work,
+    condition,
+    factorise,
+    undiscounted,
+)
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
+from finelocus.kernels.overlap import factorise_effects, weigh_overlapping
 from finelocus.kernels.patterns import Patterns, draw_pattern, log_pattern_prior, sum_patterns
 from finelocus.kernels.rows import Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, largest, pick, uniform
@@ -35,9 +47,23 @@ def log_density(
 ) -> float:
     """The log of the slots' weights times their Bayes factor: the posterior, but for a factor for their count."""
     total = _log_prior(model, patterns, slots)
+    corrections = total
     for study in range(len(work.lanes)):
-        total += factorise(model, cache, work, slots, study, size)[1]
+        count, log_bf, chi2 = factorise(model, cache, work, slots, study, size)
+        total += log_bf
+        corrections += undiscounted(model, study, count, chi2)
+    if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
+        if len(patterns.omega) and total > -np.inf:
+            return corrections + factorise_effects(model, patterns, cache, slots)[1]
     return total
+
+
+@subkernel
+def hold(patterns: Patterns | None, slot: Integers, filled: bool) -> None:
+    """Say what the slot to be scanned now holds. Only correlated studies need to know."""
+    if patterns is not None:
+        for column in range(len(slot)):
+            patterns.held[column] = slot[column] if filled else OFF
 
 
 @subkernel
@@ -66,11 +92,14 @@ def study_log_bf(model: Model, work: Work, study: int, survivors: Integers, out:
 
 
 @subkernel
-def _weigh(model: Model, patterns: Patterns | None, work: Work, count: int) -> float:
+def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, count: int) -> float:
     """Fill SHARE with the survivors' conditional probabilities, and return the log of their total weight."""
     survivors, share = work.survivors[:count], work.spare[SHARE, :count]
     if patterns is None:
         study_log_bf(model, work, np.int64(0), survivors, share)
+    elif len(patterns.omega):
+        effects = factorise_effects(model, patterns, cache, slots)[0]
+        weigh_overlapping(model, patterns, cache, work, effects, survivors, share)
     else:
         for study in range(len(work.lanes)):
             own = work.lanes[study, ACTIVE, :count]
@@ -120,9 +149,14 @@ def scan(
             bound[slots[slot, 0]] = -np.inf
     margin = NEGLIGIBLE + math.log(size)
     threshold = largest(bound) - margin - USUAL_SLACK
+    if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
+        if len(patterns.omega):  # the bound is for independent studies
+            base, threshold = log_density(model, patterns, cache, work, slots, size), -np.inf
+            if base == -np.inf:
+                return base, base, 0
     while True:
         count = _survivors(bound, f32(threshold), work.survivors)
-        log_total = _weigh(model, patterns, work, count) if count else -np.inf
+        log_total = _weigh(model, patterns, cache, work, slots, count) if count else -np.inf
         if threshold <= log_total - margin or count == size:
             return base, log_total, count if log_total > -np.inf else 0
         threshold = log_total - margin - 1
@@ -142,6 +176,10 @@ def draw_slot(model: Model, patterns: Patterns | None, work: Work, count: int, s
     slot[0] = j = work.survivors[survivor]
     slot[1] = 0
     if patterns is not None:
+        if len(patterns.omega):
+            for column in range(1, len(slot)):
+                slot[column] = patterns.particles[survivor, column]
+            return work.spare[SHARE, survivor]
         draw_pattern(patterns, work, survivor, slot)
     for study in range(len(work.lanes)):
         if slot[1 + study] != OFF:

@@ -12,9 +12,9 @@ MIN_PIVOT_VARIANCE = 0.01  # a smaller pivot would magnify rounding in the LD
 SHARED_NOISE = 0.5  # of the noise from missing samples, the part that neighbours have in common
 
 
-def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats) -> Sketch:
+def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats, width: int = N_PIVOTS) -> Sketch:
     """Factor the covariance of z, which has extra variance from ``missing`` samples, and some of its ``own``."""
-    size, width = len(z), min(N_PIVOTS, len(z))
+    size, width = len(z), min(width, len(z))
     rows, factors = np.empty((2, width, size), np.float32)
     noise = missing + own
     variance, floor = (1 + noise).astype(np.float32), (MIN_PIVOT_VARIANCE + noise).astype(np.float32)

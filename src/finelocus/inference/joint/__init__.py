@@ -1,0 +1,1 @@
+"""Several traits or ancestries in one model."""

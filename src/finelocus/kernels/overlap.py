@@ -1,0 +1,148 @@
+"""Weigh a slot's candidates when the studies share people, so that their z are correlated.
+
+With Ω the inverse of that correlation, two effects meet through r times Ω, and the sum over patterns no longer
+factorises. Instead each candidate draws one pattern with its components, and is weighed by importance sampling. The
+variant that the slot holds keeps its own, which makes the update an exact Gibbs step on the enlarged state.
+"""
+
+import math
+
+import numpy as np
+
+from finelocus.kernels.cache import RowCache
+from finelocus.kernels.conditional import OFF, OFFSET, Model, Work, extend_factor
+from finelocus.kernels.jit import subkernel
+from finelocus.kernels.marginal import component_odds, look_up
+from finelocus.kernels.patterns import Patterns, log_pattern_prior
+from finelocus.kernels.rows import Floats, Integers, Singles
+from finelocus.kernels.scalars import pick, uniform
+
+
+@subkernel
+def _joint_score(model: Model, omega: Floats, study: int, variant: int) -> float:
+    score = 0.0
+    for other in range(len(omega)):
+        score += omega[study, other] * model.scores[other, variant]
+    return score
+
+
+@subkernel
+def factorise_effects(model: Model, patterns: Patterns, cache: RowCache, slots: Integers) -> tuple[int, float]:
+    """Return the number of effects in all studies, and their log Bayes factor. Their rows must be in the cache."""
+    omega, factor, effects, mixture = patterns.omega, patterns.factor, patterns.effects, model.prior.mixture
+    count, log_bf = 0, 0.0
+    for slot in range(len(slots)):
+        for study in range(len(omega)):
+            variant, component = slots[slot, 0], slots[slot, 1 + study]
+            if component == OFF:
+                continue
+            own = 1.0 + model.extra[0, variant]
+            for b in range(count):
+                other = effects[0, b]
+                r = own if other == variant else cache.rows[0, cache.place[max(variant, other)], min(variant, other)]
+                factor[count, b] = r * omega[study, effects[1, b]]
+            tau = float(model.tau[study, variant])
+            mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
+            score = _joint_score(model, omega, study, variant) + mean / variance
+            pivot = extend_factor(factor, count, own * omega[study, study] + 1 / variance, score)
+            if pivot <= 0:
+                return count, -np.inf
+            log_bf += (
+                mixture[0, component] + (factor[count, -1] ** 2 - mean**2 / variance - math.log(variance * pivot)) / 2
+            )
+            effects[0, count], effects[1, count] = variant, study
+            count += 1
+    return count, log_bf
+
+
+@subkernel
+def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, variant: int) -> float:
+    """Leave in ``moments`` the covariance of the variant's estimated effects, with the estimates as its last column.
+
+    Returns the log of the likelihood ratio's integral over flat effects, less its constants.
+    """
+    omega, factor, effects, loadings, moments = (
+        patterns.omega,
+        patterns.factor,
+        patterns.effects,
+        patterns.loadings,
+        patterns.moments,
+    )
+    n_studies = len(omega)
+    for s in range(n_studies):
+        score = _joint_score(model, omega, s, variant)
+        for a in range(count):
+            value = cache.rows[0, cache.place[effects[0, a]], variant] * omega[s, effects[1, a]]
+            for b in range(a):
+                value -= factor[a, b] * loadings[s, b]
+            loadings[s, a] = value = value / factor[a, a]
+            score -= value * factor[a, -1]
+        moments[s, n_studies] = score
+        for t in range(s + 1):
+            value = omega[s, t] * (1.0 + model.extra[0, variant])
+            for a in range(count):
+                value -= loadings[s, a] * loadings[t, a]
+            moments[s, t] = moments[t, s] = value
+    chi2, determinant = 0.0, 1.0
+    for s in range(n_studies):  # Gauss-Jordan inversion in place
+        pivot = moments[s, s]
+        if pivot <= 1e-9:
+            return -np.inf
+        chi2 += moments[s, n_studies] ** 2 / pivot
+        determinant *= pivot
+        moments[s, s] = 1.0
+        for column in range(n_studies + 1):
+            moments[s, column] /= pivot
+        for t in range(n_studies):
+            if t != s:
+                scale, moments[t, s] = moments[t, s], 0.0
+                for column in range(n_studies + 1):
+                    moments[t, column] -= scale * moments[s, column]
+    return (chi2 - math.log(determinant)) / 2
+
+
+@subkernel
+def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: Integers, draw: bool) -> float:
+    """Go through the studies, drawing (or reading) whether the effect is there, and return the log importance weight."""
+    moments, mixture, n_studies = patterns.moments, model.prior.mixture, len(patterns.omega)
+    t2, s2, h = work.spare[2, :1], work.spare[3, :1], work.spare[4, :1]
+    log_weight, acting = 0.0, 0
+    for s in range(n_studies):
+        estimate, variance, tau = moments[s, n_studies], moments[s, s], float(model.tau[s, variant])
+        t2[0], s2[0], h[0] = estimate**2 / variance, tau / variance, 0
+        look_up(model.prior, t2, s2, h)
+        on = h[0] + work.lanes[s, OFFSET, variant] + patterns.log_theta
+        off = -np.inf if acting == 0 and s == n_studies - 1 else -t2[0] / 2
+        if max(on, off) == -np.inf:
+            return -np.inf
+        either = max(on, off) + math.log1p(math.exp(-abs(on - off)))
+        log_weight += either - math.log(variance) / 2
+        if draw:
+            slot[1 + s] = OFF
+            if math.log(uniform(work.random)) < on - either:
+                total = component_odds(mixture, estimate / math.sqrt(variance), math.sqrt(tau / variance), work.odds)[0]
+                slot[1 + s] = pick(work.odds, total * uniform(work.random))[0]
+        component = slot[1 + s]
+        mean, spread = 0.0, 0.0
+        if component != OFF:
+            mean, spread, acting = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau, acting + 1
+        for t in range(s + 1, n_studies):
+            gain = moments[t, s] / (variance + spread)
+            moments[t, n_studies] += gain * (mean - estimate)
+            for u in range(s + 1, n_studies):
+                moments[t, u] -= gain * moments[s, u]
+    return log_weight + log_pattern_prior(patterns, slot) - acting * patterns.log_theta
+
+
+@subkernel
+def weigh_overlapping(
+    model: Model, patterns: Patterns, cache: RowCache, work: Work, count: int, survivors: Integers, log_bf: Singles
+) -> None:
+    """Fill ``log_bf`` and ``patterns.particles`` for the survivors, given ``count`` factorised effects."""
+    for i in range(len(log_bf)):
+        variant, particle = survivors[i], patterns.particles[i]
+        held = variant == patterns.held[0]
+        for column in range(len(particle)):
+            particle[column] = patterns.held[column] if held else OFF
+        flat = _estimate(model, patterns, cache, count, variant)
+        log_bf[i] = flat + _particle(model, patterns, work, variant, particle, not held) if flat > -np.inf else flat
