@@ -1,0 +1,168 @@
+"""Make a scan's plan, or take up the one in the folder if its inputs and settings are the same."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from finelocus import __version__
+from finelocus.errors import InputError
+from finelocus.io.output import SUMMARY, check_folder, json_text
+from finelocus.pipeline.from_phenotypes import lay_out_phenotypes
+from finelocus.pipeline.from_statistics import lay_out_statistics
+from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.plan import PARTIAL, PLAN, STATE, Folder, Plan, is_scan, region_of, write_whole, writing
+from finelocus.pipeline.settings import ScanSettings
+from finelocus.pipeline.store import TABLES
+from finelocus.prepare.provenance import describe_input
+
+KIND = "scan"
+OUTPUTS = tuple(f"{name}.tsv" for name in ("loci", *TABLES, "unmapped", "learned_prior"))
+REPORT = "report.html"
+FILES = ("phenotypes", "covariates", "sample_map", "trait_positions", "regions", "keep", "ld_variants")
+
+
+def plan_scan(sumstats: Folder | None, ld: Folder, out: Folder, *, overwrite: bool = False, **options: Any) -> Plan:
+    """Read the study once and choose its loci, but fit none. The arguments are those of :func:`finelocus.scan`."""
+    files = _paths({"sumstats": sumstats, "ld": ld} | {role: options.pop(role, None) for role in FILES})
+    settings, folder = ScanSettings.from_keywords(options), Path(os.path.abspath(out))
+    make_ready(folder)
+    if clash := next((path for path in files.values() if path in {str(folder / name) for name in OUTPUTS}), None):
+        raise InputError(f"{clash} is an input, and would be overwritten. Choose another folder.")
+    genome = Genome(files)
+    if not genome.blocks:
+        genome.any_source()
+    request = {"version": __version__, "settings": settings.record(), "files": files}
+    request["inputs"] = [_described(role, path) for role, path in files.items() if role not in ("ld", "keep")]
+
+    def ld_inputs(loci: pl.DataFrame) -> list[dict[str, Any]]:
+        regions = map(region_of, loci.filter(pl.col("skip").is_null()).iter_rows(named=True))
+        return [stamped(file) for file in genome.describe(regions)]
+
+    if is_scan(folder) and not overwrite:
+        old = Plan.load(folder)
+        now = request | {"ld_inputs": ld_inputs(old.loci)}
+        if resumable(old, now, more_ld_allowed=genome.per_chromosome):
+            return _commit(Plan(folder, old.record | now))
+
+    def lay_out(work: Path) -> dict[str, Any]:
+        (work / "batches").mkdir()
+        layout = (lay_out_phenotypes if "phenotypes" in files else lay_out_statistics)(files, settings, genome, work)
+        layout.warnings += settings.count_prior.warnings
+        tables = {name: part for name, part in vars(layout).items() if isinstance(part, pl.DataFrame)}
+        for name, table in tables.items():
+            table.write_parquet(work / f"{name}.parquet")
+        facts = {name: part for name, part in vars(layout).items() if name not in tables}
+        return request | facts | {"ld_inputs": ld_inputs(layout.loci), "origin": None}
+
+    return new_plan(folder, lay_out)
+
+
+def make_ready(folder: Path) -> None:
+    """Clear away what a killed run left, and check that the results will overwrite nothing else."""
+    with writing(folder):
+        for partial in folder.glob(f"{PARTIAL}*") if is_scan(folder) else ():
+            # A merge that was killed between removing the old summary and bringing in the new one.
+            if not (folder / SUMMARY).exists() and (partial / SUMMARY).exists() and any(partial.glob(f"*/{SUMMARY}")):
+                os.replace(partial / SUMMARY, folder / SUMMARY)
+            shutil.rmtree(partial)
+    check_folder(folder, KIND, [*OUTPUTS, REPORT])
+    for partial in folder.glob(f"{PARTIAL}*"):
+        if partial.is_dir() and not any(partial.iterdir()):
+            partial.rmdir()
+
+
+def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = False) -> bool:
+    """Whether the plan serves the new request. If it does not, and it has results, refuse to discard them."""
+    change = _difference(old.record, new, more_ld_allowed)
+    if change and any(old.work.glob("fits/*.npz")):
+        raise InputError(
+            f"{old.folder} holds the results of another scan: {change}. "
+            "Choose another folder, or give --overwrite to discard them."
+        )
+    return change is None
+
+
+def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
+    """Fill a working folder with ``lay_out``, which returns the plan's record. Only then is any older plan removed."""
+    state = folder / STATE
+    made = [path for path in (state, folder) if not path.exists()]
+    work = state / (PARTIAL + uuid.uuid4().hex)
+    try:
+        with writing(folder):
+            work.mkdir(parents=True)
+            record = lay_out(work)
+            for name in ("fits", "failed"):
+                (work / name).mkdir(exist_ok=True)
+            plan = Plan(folder, record | {"id": hashlib.sha256(json_text(record).encode()).hexdigest()[:16]})
+            (state / PLAN).unlink(missing_ok=True)
+            for older in state.glob("plan-" + "[0-9a-f]" * 16):
+                shutil.rmtree(older)
+            work.rename(plan.work)
+    except BaseException:
+        shutil.rmtree(work, ignore_errors=True)
+        for path in made:
+            if path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
+        raise
+    return _commit(plan)
+
+
+def _commit(plan: Plan) -> Plan:
+    state, text = plan.folder / STATE, json_text(plan.record).encode()
+    for partial in state.glob(f"{PARTIAL}*"):
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+    if not is_scan(plan.folder) or (state / PLAN).read_bytes() != text:
+        write_whole(state / PLAN, text)
+    return Plan.load(plan.folder)
+
+
+def _paths(given: Mapping[str, Any]) -> dict[str, str]:
+    if (given["sumstats"] is None) == (given["phenotypes"] is None):
+        raise InputError("Give a file of summary statistics, or --phenotypes, but not both.")
+    if given["ld"] is None:
+        raise InputError("The LD is missing. Give --ld: genotypes, a file per chromosome, or a folder of blocks.")
+    if given["phenotypes"] is None and (given["covariates"] or given["sample_map"]):
+        raise InputError("--covariates and --sample-map go with --phenotypes. Leave them out with summary statistics.")
+    if given["regions"] and given["trait_positions"]:
+        raise InputError("--regions and --trait-positions both define the loci. Give one of them.")
+    for role, path in given.items():
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError(f"{role} is a {type(path).__name__}, but a scan's workers need files. Give a path.")
+    return {role: os.path.abspath(path) for role, path in given.items() if path is not None}
+
+
+def _described(role: str, path: str) -> dict[str, Any]:
+    try:
+        return stamped(describe_input(role, path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def stamped(file: dict[str, Any]) -> dict[str, Any]:
+    """A file too large to hash whole is also known by the time of its last change."""
+    return file if file["hashed"] == "whole file" else file | {"modified": int(os.stat(file["path"]).st_mtime)}
+
+
+def _difference(old: Mapping[str, Any], new: Mapping[str, Any], more_ld_allowed: bool) -> str | None:
+    """The first thing that could change a result. A file may move, if its content stays."""
+    if old["version"] != new["version"]:
+        return f"it was made by finelocus {old['version']}"
+    for name, value in new["settings"].items():
+        if old["settings"].get(name) != value:
+            return f"{name} was {old['settings'].get(name)}, and is now {value}"
+    if roles := old["files"].keys() ^ new["files"].keys():
+        return f"only one of the two has a file of {min(roles).replace('_', ' ')}"
+    for group in ("inputs", "ld_inputs"):
+        before, now = ({(f["role"], f["sha256"], f.get("modified")): f for f in plan[group]} for plan in (old, new))
+        added, gone = [now[k] for k in now if k not in before], [before[k] for k in before if k not in now]
+        if gone or (added and not (more_ld_allowed and group == "ld_inputs")):
+            return f"{added[0]['path']} is not the file that it read" if added else f"{gone[0]['path']} is gone"
+    return None

@@ -1,0 +1,103 @@
+"""The choices that, with its input files, determine the results of a scan."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from numbers import Integral
+from statistics import NormalDist
+from typing import Any
+
+from finelocus.errors import InputError
+from finelocus.io.output import json_text
+from finelocus.io.region import Region
+from finelocus.prepare.options import LocusOptions
+from finelocus.priors.checks import positive, whole
+from finelocus.priors.count import CountPrior, as_count_prior
+from finelocus.priors.effect import Normal, PiMOM, effect_prior_from_dict
+from finelocus.settings import MCMC, Enumerate
+
+GENOME_WIDE_P = 5e-8
+MIN_WIDTH_BP = 1000
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    """See :func:`finelocus.scan` for the meaning of each."""
+
+    locus: LocusOptions = field(default_factory=LocusOptions)
+    columns: Mapping[str, str | None] | None = None
+    trait: str | None = None
+    region: str | None = None
+    covariate_names: Sequence[str] | None = None
+    p_threshold: float | None = None
+    window_bp: int = 1_500_000
+    max_width_bp: int = 6_000_000
+    cis_window_bp: int = 1_000_000
+    keep_mhc: bool = False
+    count_prior: CountPrior = field(default_factory=lambda: CountPrior.poisson(1))
+    effect_prior: PiMOM | Normal | None = None
+    r: float | None = None
+    tau_factor: float = 1.0
+    coverage: float = 0.95
+    engine: MCMC | Enumerate | None = None
+    seed: int = 0
+    sensitivity: bool = True
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(
+            {
+                name: whole(getattr(self, name), name, least=MIN_WIDTH_BP)
+                for name in ("window_bp", "max_width_bp", "cis_window_bp")
+            },
+            count_prior=as_count_prior(self.count_prior),
+            region=self.region and str(Region.parse(self.region)),
+            coverage=positive(self.coverage, "coverage", below=1),
+            p_threshold=None if self.p_threshold is None else positive(self.p_threshold, "p_threshold", below=1),
+        )
+        if not isinstance(self.effect_prior, PiMOM | Normal | None):
+            raise InputError(f"effect_prior is {self.effect_prior!r}. Give PiMOM(...) or Normal(...).")
+        if not isinstance(self.engine, MCMC | Enumerate | None):
+            raise InputError(f"engine is {self.engine!r}. Give MCMC() or Enumerate().")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed is {self.seed!r}. Give a whole number, 0 or more.")
+        if self.locus.match_by == "order":
+            raise InputError("A scan cannot match variants by order. Leave out --match-by, or give position or id.")
+        if self.locus.in_sample and self.locus.reference_size is not None:
+            raise InputError("LD cannot be both in-sample and from a reference panel. Give only one of the two.")
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> ScanSettings:
+        """From one flat set of keywords, which includes those of ``LocusOptions``."""
+        of_locus = {item.name for item in fields(LocusOptions)}
+        locus = LocusOptions(**{name: value for name, value in keywords.items() if name in of_locus})
+        return cls(locus, **{name: value for name, value in keywords.items() if name not in of_locus})
+
+    def record(self) -> dict[str, Any]:
+        """As flat JSON."""
+        own = vars(self) | {
+            "count_prior": self.count_prior.spec,
+            "effect_prior": self.effect_prior and self.effect_prior.to_dict(),
+            "engine": self.engine and {"name": type(self.engine).__name__, **asdict(self.engine)},
+        }
+        return json.loads(json_text(asdict(own.pop("locus")) | own))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> ScanSettings:
+        engine, effect = dict(record["engine"] or {}), record["effect_prior"]
+        engines = {"MCMC": MCMC, "Enumerate": Enumerate}
+        parts = {
+            "engine": engines[engine.pop("name")](**engine) if engine else None,
+            "effect_prior": effect and effect_prior_from_dict(effect),
+        }
+        return cls.from_keywords({**record, **parts})
+
+    @property
+    def threshold(self) -> float:
+        """The p-value below which a variant is significant."""
+        return self.p_threshold or GENOME_WIDE_P
+
+    @property
+    def threshold_z(self) -> float:
+        return -NormalDist().inv_cdf(self.threshold / 2)
