@@ -28,7 +28,7 @@ STATE = "scan"
 PLAN = "plan.json"
 PARTIAL = ".partial-"
 MAX_BATCH = 32  # traits that share one read of the genotypes
-MAX_TAU_LOCI = 500  # from which τ is learned
+MAX_TAU_LOCI = 200  # from which τ is learned
 LOCI_SCHEMA = {
     **dict.fromkeys(("locus", "chromosome"), pl.String),
     **dict.fromkeys(("start", "end"), pl.Int64),
@@ -108,7 +108,7 @@ class Plan:
         return pl.read_parquet(self.work / f"{name}.parquet", glob=False)
 
     def fit_file(self, number: int) -> Path:
-        return self.work / "fits" / f"{number}.npz"
+        return self.work / "fits" / f"{number}.zip"
 
     def failure_file(self, number: int) -> Path:
         return self.work / "failed" / f"{number}.txt"

@@ -82,7 +82,7 @@ def make_ready(folder: Path) -> None:
 def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = False) -> bool:
     """Whether the plan serves the new request. If it does not, and it has results, refuse to discard them."""
     change = _difference(old.record, new, more_ld_allowed)
-    if change and any(old.work.glob("fits/*.npz")):
+    if change and any(old.work.glob("fits/*.zip")):
         raise InputError(
             f"{old.folder} holds the results of another scan: {change}. "
             "Choose another folder, or give --overwrite to discard them."
