@@ -48,11 +48,15 @@ planning = shared.together(
     click.option("--keep-mhc", is_flag=True, help="Fit loci in the MHC too."),
     click.option("--regions", type=PATH, metavar="FILE", help="A BED file of the loci, in place of windows."),
     shared.region,
-    click.option("--phenotypes", "--phenotype", type=PATH, metavar="FILE", help="People's traits, in place of SUMSTATS."),
+    click.option(
+        "--phenotypes", "--phenotype", type=PATH, metavar="FILE", help="People's traits, in place of SUMSTATS."
+    ),
     click.option("--covariates", type=PATH, metavar="FILE", help="A table of their covariates."),
     click.option("--covariate-names", multiple=True, callback=shared.listed, metavar="NAME,...", help="Only these."),
     click.option("--sample-map", type=PATH, metavar="FILE", help="Pairs the genotypes' ids with those of the tables."),
-    click.option("--trait-positions", type=PATH, metavar="FILE", help="Each molecular trait's chromosome and position."),
+    click.option(
+        "--trait-positions", type=PATH, metavar="FILE", help="Each molecular trait's chromosome and position."
+    ),
     _distance("--cis-window-bp", 1_000_000, "The reach of a trait's locus on each side of its position."),
     *(shared.study, shared.reading, shared.priors, shared.engine),
     click.option("--sensitivity/--no-sensitivity", default=True, help="Whether to try each locus under other priors."),
@@ -120,7 +124,7 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
 
     if (part is None) != (parts is None):
         raise InputError("--part and --parts go together. Give both, as in --part 7 --parts 100.")
-    share = {} if part is None else {"part": part, "parts": parts}
+    share: dict[str, Any] = {} if part is None else {"part": part, "parts": parts}
     planned = Plan.load(folder)
     announce_compilation()
     with _progress() as progress:

@@ -8,6 +8,14 @@ from finelocus.pipeline.run import run_scan
 from finelocus.pipeline.whole import LEARNED, reprior_scan, scan
 
 __all__ = [
-    *("LEARNED", "Plan", "Scan"),
-    *("is_scan", "load_scan", "merge_scan", "plan_scan", "reprior_scan", "run_scan", "scan"),
+    "LEARNED",
+    "Plan",
+    "Scan",
+    "is_scan",
+    "load_scan",
+    "merge_scan",
+    "plan_scan",
+    "reprior_scan",
+    "run_scan",
+    "scan",
 ]

@@ -121,7 +121,7 @@ def _cut_out(
 
 
 def _passed_over(loci: pl.DataFrame, n_rows: int) -> float | None:
-    """The rest of the study, in regions the size of an average locus. Regions that are all significant were chosen so."""
+    """The rest of the study, counted in average loci. Regions that are all significant were chosen for that."""
     fitted = loci.filter(pl.col("skip").is_null())
     if fitted.is_empty() or (fitted["n_significant"] == 0).any():
         return None

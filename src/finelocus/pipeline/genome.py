@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class Genome:
     def overlap_bp(self) -> int:
         """How far neighbouring blocks usually overlap: a region of this width lies wholly within one of them."""
         blocks = list(self.blocks)
-        overlaps = sorted(a.end - b.start for a, b in zip(blocks, blocks[1:], strict=False) if a.chromosome == b.chromosome)
+        overlaps = sorted(a.end - b.start for a, b in pairwise(blocks) if a.chromosome == b.chromosome)
         return overlaps[len(overlaps) // 2] if overlaps else 0
 
     def any_source(self, chromosomes: Iterable[str] = CHROMOSOMES) -> LDSource:
@@ -72,7 +73,11 @@ class Genome:
             return [describe_input("ld", path) for path in beside if path.is_file()]
         if not self.per_chromosome:
             return describe_ld(self.any_source())
-        return [file for source in self._sources(dict.fromkeys(r.chromosome for r in regions)) for file in describe_ld(source)]
+        return [
+            file
+            for source in self._sources(dict.fromkeys(r.chromosome for r in regions))
+            for file in describe_ld(source)
+        ]
 
     @cached_property
     def places(self) -> pl.DataFrame:

@@ -13,8 +13,8 @@ import polars as pl
 from finelocus.io.output import Staging, column_types, read_table, staged, write_table
 from finelocus.locus import DROPPED
 from finelocus.pipeline import learn
-from finelocus.pipeline.plan import HIT_SCHEMA, PARTIAL, Folder, Plan, batch_name
 from finelocus.pipeline.from_statistics import NUMBER
+from finelocus.pipeline.plan import HIT_SCHEMA, PARTIAL, Folder, Plan, batch_name
 from finelocus.pipeline.planning import KIND, REPORT, make_ready
 from finelocus.pipeline.results import FAILED, OK, SKIPPED, Fits, Scan, load_scan
 from finelocus.pipeline.spool import significant

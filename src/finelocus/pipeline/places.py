@@ -20,12 +20,16 @@ def read_regions(path: str) -> list[tuple[Region, str | None]]:
     """The distinct regions of a BED file, with the names in its fourth column if those tell them apart."""
     table = read_table(path)
     if table.width < 3 or not 0 < len(table) <= MAX_PLACES:
-        raise InputError(f"{path} does not list 1 to {MAX_PLACES:,} regions. Give a chromosome, start and end per line.")
+        raise InputError(
+            f"{path} does not list 1 to {MAX_PLACES:,} regions. Give a chromosome, start and end per line."
+        )
     named: dict[Region, str | None] = {}
     for row in table.iter_rows():
         start, end = _position(row[1], path), _position(row[2], path)
         if row[0] is None or start >= end:
-            raise InputError(f"{path}: {row[0]} {start} {end} is not a region. Give a chromosome, a start, a later end.")
+            raise InputError(
+                f"{path}: {row[0]} {start} {end} is not a region. Give a chromosome, a start, a later end."
+            )
         named.setdefault(Region(row[0], start + 1, end), row[3] if table.width > 3 else None)
     distinct = len(set(named.values()) - {None, "."}) == len(named)
     return [(region, name if distinct else None) for region, name in named.items()]

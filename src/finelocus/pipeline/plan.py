@@ -1,6 +1,6 @@
 """A scan's working folder: what is to be fitted, from which inputs, and how far it has got.
 
-DIR/scan/plan.json names a folder DIR/scan/plan-ID. That holds the loci, the statistics of each batch of loci, and a file
+DIR/scan/plan.json names a folder DIR/scan/plan-ID. That holds the loci, the statistics of each batch, and a file
 for each locus that has finished or failed. ID is a hash of the plan, so that two plans never share a result.
 """
 
@@ -81,7 +81,9 @@ class Plan:
             _ = plan.settings, plan.loci
         except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
             state = "a damaged plan" if path.exists() else "no plan"
-            raise InputError(f"{folder} holds {state} of a scan. Run finelocus scan, with --overwrite if need be.") from None
+            raise InputError(
+                f"{folder} holds {state} of a scan. Run finelocus scan, with --overwrite if need be."
+            ) from None
         return plan
 
     @property

@@ -39,7 +39,7 @@ def plan_scan(sumstats: Folder | None, ld: Folder, out: Folder, *, overwrite: bo
     genome = Genome(files)
     if not genome.blocks:
         genome.any_source()
-    request = {"version": __version__, "settings": settings.record(), "files": files}
+    request: dict[str, Any] = {"version": __version__, "settings": settings.record(), "files": files}
     request["inputs"] = [_described(role, path) for role, path in files.items() if role not in ("ld", "keep")]
 
     def ld_inputs(loci: pl.DataFrame) -> list[dict[str, Any]]:

@@ -76,12 +76,13 @@ class ScanSettings:
 
     def record(self) -> dict[str, Any]:
         """As flat JSON."""
-        own = vars(self) | {
+        own: dict[str, Any] = vars(self) | {
             "count_prior": self.count_prior.spec,
             "effect_prior": self.effect_prior and self.effect_prior.to_dict(),
             "engine": self.engine and {"name": type(self.engine).__name__, **asdict(self.engine)},
         }
-        return json.loads(json_text(asdict(own.pop("locus")) | own))
+        del own["locus"]
+        return json.loads(json_text(asdict(self.locus) | own))
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> ScanSettings:

@@ -49,7 +49,9 @@ def locus_tables(name: str, fit: Fit, sensitivity: Sensitivity | None) -> dict[s
         pl.exclude(*FIRST_COLUMNS, *INPUT_COLUMNS, *fit.source.inputs().columns),
     )
     tables["configurations"] = tables["configurations"].head(MAX_CONFIGURATIONS)
-    return {key: tables[key].insert_column(0, pl.Series("locus", [name] * len(tables[key]), pl.String)) for key in TABLES}
+    return {
+        key: tables[key].insert_column(0, pl.Series("locus", [name] * len(tables[key]), pl.String)) for key in TABLES
+    }
 
 
 def store(path: Path, name: str, fit: Fit, sensitivity: Sensitivity | None, extras: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from finelocus.evidence import MAX_MASS_AT_CAP
 from finelocus.inference.finemap import finemap
+from finelocus.inference.study import prepare
 from finelocus.locus import Locus
 from finelocus.pipeline.learn import TAU_FACTORS
 from finelocus.pipeline.plan import Plan, region_of
@@ -51,7 +52,7 @@ class Fitter:
         settings, effect_prior = self.settings, self.settings.effect_prior
         options: dict[str, Any] = {"coverage": settings.coverage, "engine": settings.engine, "seed": seed}
         if effect_prior is None and (settings.r is not None or settings.tau_factor != 1):
-            effect_prior = PiMOM.from_sample_size(sample_size_of(locus), settings.r or 1)
+            effect_prior = PiMOM.from_sample_size(prepare(locus)[0].n, settings.r or 1)
         if effect_prior is not None:
             options["effect_prior"] = effect_prior.scaled(settings.tau_factor)
         return finemap(locus, count_prior=self._count_prior(int(locus.used.sum())), **options)
@@ -87,10 +88,6 @@ class Fitter:
         if self._origin is not None and fit.provenance.get("reweighted"):
             return read_findings(self._origin.fit_file(number))["tau_curve"]
         return {"log_likelihood": log_likelihood_curve(fit, TAU_FACTORS), "count_prior": fit.count_prior}
-
-
-def sample_size_of(locus: Locus) -> float:
-    return float(np.median(locus.n[locus.used]))
 
 
 def locus_seed(seed: int, locus: dict[str, Any]) -> int:

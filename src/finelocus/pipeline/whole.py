@@ -82,8 +82,8 @@ def scan(
     defaults = {name: value for name, value in options.items() if name not in learning}
     first = scan(sumstats, ld, Path(out) / FIRST_PASS, overwrite=overwrite, report=False, **running, **defaults)
     prior = LEARNED if "count_prior" in learning else first.plan.settings.count_prior
-    second = {"overwrite": overwrite, "report": report, "genes": genes, "learn_tau": "effect_prior" in learning}
-    return reprior_scan(first.folder, prior, out, **second, **running)
+    running |= {"overwrite": overwrite, "report": report, "genes": genes}
+    return reprior_scan(first.folder, prior, out, learn_tau="effect_prior" in learning, **running)
 
 
 def reprior_scan(

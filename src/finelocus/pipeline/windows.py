@@ -51,7 +51,9 @@ def name_of(region: Region, trait: str | None = None) -> str:
     return f"chr{region}" if trait is None else f"{trait}:chr{region}"
 
 
-def find_windows(chromosome: str, hits: Hits, settings: ScanSettings, genome: Genome, trait: str | None) -> list[Window]:
+def find_windows(
+    chromosome: str, hits: Hits, settings: ScanSettings, genome: Genome, trait: str | None
+) -> list[Window]:
     """Disjoint windows, in order, that between them hold every hit."""
     widest = settings.max_width_bp
     if genome.overlap_bp >= MIN_USEFUL_OVERLAP_BP:

@@ -70,9 +70,13 @@ class Worker:
         if reply is not None:
             return Outcome(number, **reply)
         if overdue.is_set():
-            return Outcome(number, f"It ran past the time limit of {time_limit:g} s. Check its LD, or raise --time-limit.")
+            return Outcome(
+                number, f"It ran past the time limit of {time_limit:g} s. Check its LD, or raise --time-limit."
+            )
         code = self._process.returncode
-        ending = f"was killed by signal {-code}, perhaps for want of memory" if code < 0 else f"exited with status {code}"
+        ending = (
+            f"was killed by signal {-code}, perhaps for want of memory" if code < 0 else f"exited with status {code}"
+        )
         return Outcome(number, f"Its worker {ending}. Run the command again.")
 
     def _reply(self) -> dict[str, Any] | None:
