@@ -72,9 +72,9 @@ def locus_view(
     genes: Genes = None,
     truth: ArrayLike | None = None,
     max_variants: int = MAX_VARIANTS,
-    joint_methods: str | None = None,
+    nested: bool = False,
 ) -> View:
-    """``joint_methods`` is given for a study that is part of a joint fit, and replaces its own methods."""
+    """A ``nested`` view goes in a joint fit's page, which has its own opening and methods."""
     causal = np.asarray([] if truth is None else truth, np.int64)
     data = locus_data(fit, causal, max_variants)
     data["genes"] = nearby = nearby_genes(genes, fit)
@@ -93,8 +93,10 @@ def locus_view(
         flagged=sorted(fit.ld_check.flagged, key=lambda flag: -flag.chi2)[:MAX_LISTED],
         ld_origin=methods.ld_origin(fit),
         sampler=methods.sampler(fit),
-        methods=joint_methods or methods.methods(fit),
-        is_joint=joint_methods is not None,
+        methods=None if nested else methods.methods(fit),
+        nested=nested,
+        is_part=methods.is_part(fit),
+        is_combined=methods.is_combined(fit),
     )
     return View(Markup(html), data)
 

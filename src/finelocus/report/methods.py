@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from finelocus import __version__
+from finelocus.joint_results import JointFit
 from finelocus.kernels.conditional import MAX_ABS_R
+from finelocus.locus import DROPPED
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.report.wording import counted, percent
@@ -30,7 +32,21 @@ def sampler(fit: Fit) -> MCMC | None:
     return fit.settings.engine if isinstance(fit.settings.engine, MCMC) else MCMC()
 
 
+def is_part(fit: Fit) -> bool:
+    """Whether this is one study's part of a joint fit, which cannot be reweighted."""
+    return "part_of_joint" in fit.provenance
+
+
+def is_combined(fit: Fit) -> bool:
+    """Whether this is a joint fit's posterior for the variants that act in any study."""
+    return "studies" in fit.provenance
+
+
 def methods(fit: Fit) -> str:
+    if is_combined(fit):
+        return f"{_jointly(fit, list(fit.provenance['studies']))} {_model(fit)}"
+    if is_part(fit):
+        return f"{_jointly(fit, fit.provenance['part_of_joint'])} {_study('This study', fit)}"
     data = (
         f"We fine-mapped {counted(fit.n_variants, 'variant')} with finelocus {__version__}, from association "
         f"statistics with a sample size of {fit.n:,.0f} and {ld_origin(fit)}."
@@ -38,16 +54,34 @@ def methods(fit: Fit) -> str:
     return " ".join([data, *_ld_treatment(fit), _model(fit)])
 
 
-def joint_methods(combined: Fit, names: Sequence[str], fits: Sequence[Fit]) -> str:
-    opening = (
-        f"We jointly fine-mapped {counted(combined.n_variants, 'variant')} in {counted(len(fits), 'study', 'studies')} "
-        f"with finelocus {__version__}. Each causal variant acted in some or all of them, with its own effect in each."
+def joint_methods(joint: JointFit) -> str:
+    studies = (_study(name, fit) for name, fit in zip(joint.names, joint.fits, strict=True))
+    acting = "on more than one trait" if joint.kind == "traits" else "in each ancestry, given that it acted in any,"
+    sharing = f"A causal variant acted {acting} with prior probability {joint.sharing:g}."
+    correlated = [
+        f"{joint.names[a]} and {joint.names[b]}, {joint.trait_correlation[a, b]:.2f}"
+        for a, b in np.argwhere(np.triu(joint.trait_correlation, 1))
+    ]
+    overlap = (
+        f"Overlap between samples was allowed for by the correlation of z at null variants ({'; '.join(correlated)})."
+        if correlated
+        else "The samples were taken to be separate."
     )
-    studies = (
-        " ".join([f"{name} had a sample size of {fit.n:,.0f} and {ld_origin(fit)}.", *_ld_treatment(fit)])
-        for name, fit in zip(names, fits, strict=True)
+    sentences = [_jointly(joint.combined, joint.names), *studies, overlap, sharing, _model(joint.combined)]
+    if len({fit.effect_prior for fit in joint.fits}) > 1:
+        sentences.append(f"The effect prior is stated for {joint.names[0]}, and was scaled to each sample's size.")
+    return " ".join(sentences)
+
+
+def _jointly(fit: Fit, names: Sequence[str]) -> str:
+    return (
+        f"We jointly fine-mapped {counted(fit.n_variants, 'variant')} in {counted(len(names), 'study', 'studies')} "
+        f"({', '.join(names)}) with finelocus {__version__}, giving a causal variant its own effect in each."
     )
-    return " ".join([opening, *studies, _model(combined)])
+
+
+def _study(name: str, fit: Fit) -> str:
+    return " ".join([f"{name} had a sample size of {fit.n:,.0f} and {ld_origin(fit)}.", *_ld_treatment(fit)])
 
 
 def _model(fit: Fit) -> str:
@@ -82,7 +116,8 @@ def _ld_treatment(fit: Fit) -> list[str]:
     if check.effective_reference_size is not None:
         sentences.append(
             f"To allow for noise in the LD equal to that of a panel of {check.effective_reference_size:,.0f} people, "
-            f"evidence beyond that of the strongest variant was tempered by a factor of {check.tempering:.2f}."
+            "a ridge was added to its diagonal, and evidence beyond that of the strongest variant was tempered by a "
+            f"factor of {check.tempering:.2f}."
         )
     for kind, action in (("flipped", "reversed the sign of z for"), ("discordant", "replaced z by its prediction for")):
         if count := sum(flagged.kind == kind for flagged in check.flagged):
@@ -93,7 +128,7 @@ def _ld_treatment(fit: Fit) -> list[str]:
             "sample from variants in LD."
         )
     inputs = fit.source.inputs()
-    if known := inputs["variant_id"].filter(inputs["status"].str.ends_with(": conditioned on")).to_list():
+    if known := inputs["variant_id"].filter(inputs["status"] == DROPPED + "conditioned on").to_list():
         sentences.append(f"We conditioned on {', '.join(known)}.")
     return sentences
 

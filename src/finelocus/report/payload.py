@@ -10,7 +10,7 @@ from finelocus.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
 from finelocus.pvalues import neg_log10_p
-from finelocus.report.methods import sampler
+from finelocus.report.methods import is_combined, is_part, sampler
 from finelocus.results import REWEIGHTED_SLACK, Fit
 from finelocus.settings import MCMC
 
@@ -47,8 +47,11 @@ def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str,
         "flagged": np.searchsorted(kept, flagged),
         "truth": np.searchsorted(kept, truth),
         "significant": neg_log10_p(np.array([GENOME_WIDE_Z]))[0],
-        "evidence": {"followed": np.searchsorted(kept, followed), **_evidence(fit, followed)},
-    }
+    } | (
+        {"counts": {"prior": fit.count_prior, "counts": fit.count_posterior}}
+        if is_part(fit)
+        else {"evidence": {"followed": np.searchsorted(kept, followed), **_evidence(fit, followed)}}
+    )
 
 
 def variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
@@ -71,6 +74,7 @@ def _evidence(fit: Fit, followed: Integers) -> dict[str, Any]:
     evidence = fit.evidence
     return {
         "spec": fit.settings.count_prior.spec,
+        "command": "finelocus joint …" if is_combined(fit) else "finelocus reprior DIR --out DIR2",
         "nVariants": fit.n_variants,
         "logEvidence": [value if math.isfinite(value) else None for value in evidence.log_evidence.tolist()],
         "stepMcse": evidence.step_mcse,

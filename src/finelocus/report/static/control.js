@@ -28,7 +28,7 @@ function priorControl(root, { evidence, signals, variants }, changed) {
       status.textContent = "Write poisson:2, geometric:1, binomial:0.001, beta-binomial:1,1000, fixed:2, or probabilities from 0 that sum to 1, such as 0.2,0.5,0.3.";
       return;
     }
-    const command = element("code", {}, `finelocus reprior DIR --count-prior ${spec} --out DIR2`);
+    const command = element("code", {}, `${evidence.command} --count-prior ${spec}`);
     if (isFitted) status.replaceChildren("This is the fitted prior. The slider sets the prior mean; hatching marks where the samples no longer support it.");
     else if (doubt) status.replaceChildren(`The samples do not support this prior: ${doubt}. To sample more, run `, command);
     else status.replaceChildren("The samples support this prior. For its credible sets and files, run ", command);

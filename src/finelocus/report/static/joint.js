@@ -2,13 +2,13 @@
 
 async function showJoint({ names }) {
   const buttons = [...document.querySelectorAll("#study-choice button")];
-  async function choose(study) {
-    buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === study));
-    await openView(study);
+  async function choose(chosen) {
+    for (const button of buttons) button.setAttribute("aria-pressed", button === chosen);
+    await openView(chosen.value);
   }
-  buttons.forEach((button, study) => (button.onclick = () => choose(study)));
+  for (const button of buttons) button.onclick = () => choose(button);
   studiesPlot($("#studies"), names, await Promise.all(names.map((_, study) => unpack($(`#view-${study}`)))));
-  await choose(0);
+  await choose(buttons[0]);
 }
 
 // A panel per study, on one axis.

@@ -13,7 +13,8 @@ function showLocus(root, data) {
   const table = variantTable($("#variants"), variants);
   choice.onchange = repaint;
   for (const chip of root.querySelectorAll("[data-search]")) chip.onclick = () => table.find(chip.dataset.search);
-  ldCheckPlot($("#ld-check"), data);
+  if ($("#ld-check")) ldCheckPlot($("#ld-check"), data);
+  if (!evidence) return countPlot($("#counts"), data.counts, data.counts);
 
   let first = true;
   priorControl(root, data, ({ pip, mcse }) => {
@@ -35,6 +36,7 @@ function emptiedView() {
   const root = $("#locus");
   for (const figure of root.querySelectorAll(".figure")) Plotly.purge(figure);
   root.replaceChildren();
+  root.classList.remove("rough");
   return root;
 }
 
@@ -50,7 +52,7 @@ function variantTable(root, variants) {
     known("position") && column("Position", "position", { show: whole, searched: true }),
     known("effect_allele") && { title: "Effect / other", value: alleles, text: true },
     column("z", "z", { show: (z) => fixed(z), order: (i) => variants.z[i] && Math.abs(variants.z[i]), descending: true }),
-    column("Expected z", "expected_z", { show: (z) => fixed(z) }),
+    known("expected_z") && column("Expected z", "expected_z", { show: (z) => fixed(z) }),
     column("PIP error", "pip_mcse", { show: (error) => fixed(error, 3), descending: true }),
     column("Status", "status", { text: true, searched: true }),
   ].filter(Boolean);
