@@ -16,13 +16,13 @@ from finelocus.cli.console import announce_compilation
 @shared.out
 @shared.report
 def command(folder: Path, out: Path, **options: Any) -> None:
-    """Put the results in DIR, from fit or scan, under another count prior.
+    """Put the results in DIR, from fit, joint or scan, under another count prior.
 
     The saved samples are reweighted. Where they cannot support the new prior, the locus is sampled anew, which needs
-    the input files to be in place and unchanged.
+    the input files to be in place and unchanged. A joint fit is always sampled anew.
     """
-    from finelocus.cli.results import deliver
-    from finelocus.saving import check_destination, load
+    from finelocus.cli.results import deliver, deliver_joint
+    from finelocus.saving import LoadedJoint, check_destination, check_joint_destination, load
 
     saving = shared.save_options(options)
     if (folder / "loci.tsv").is_file():
@@ -30,6 +30,11 @@ def command(folder: Path, out: Path, **options: Any) -> None:
         return
     prior = shared.count_prior(options)
     fit = load(folder)
+    if isinstance(joint := getattr(fit, "joint", fit), LoadedJoint):
+        check_joint_destination(out, len(joint.names), report=options["report"])
+        announce_compilation()
+        deliver_joint(joint.with_count_prior(prior), out, **saving)
+        return
     check_destination(out, report=options["report"])
     announce_compilation()
     deliver(fit.with_count_prior(prior), out, **saving)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from finelocus.cli.console import described, say, show_table, warn
+from finelocus.joint_results import JointFit
 from finelocus.results import Fit
-from finelocus.saving import save
+from finelocus.saving import save, save_joint
 from finelocus.sensitivity import Sensitivity
 
 SHOWN_PROBABILITY = 0.01  # of a count
@@ -18,6 +19,33 @@ def deliver(fit: Fit, out: Path, notes: Sequence[str] = (), **save_options: Any)
     """Write every file, and only then say what was found."""
     sensitivity = fit.sensitivity()
     save(fit, out, sensitivity=sensitivity, **save_options)
+    _show_fit(fit, sensitivity, notes)
+    _show_place(out, save_options)
+    warn(fit.warnings)
+
+
+def deliver_joint(joint: JointFit, out: Path, notes: Sequence[str] = (), **save_options: Any) -> None:
+    """The same for a joint fit."""
+    sensitivity, sharing = joint.combined.sensitivity(), joint.sharing_sensitivity()
+    save_joint(joint, out, sensitivity=sensitivity, sharing_sensitivity=sharing, **save_options)
+    _show_fit(joint.combined, sensitivity, notes)
+    if signals := joint.combined.signals:
+        say()
+        say("The probability that each signal acts in each study:")
+        rows = zip(signals, joint.acting_probability, strict=True)
+        show_table(("signal", *joint.names), [(s.number, *(f"{p:.3f}" for p in acting)) for s, acting in rows])
+    say()
+    say("The probability that two studies share a causal variant:")
+    own = sharing.filter(sharing=joint.sharing).select("study_a", "study_b", "shared_probability", "verdict")
+    show_table(
+        ("study", "study", "shared", "under other priors"),
+        [(a, b, f"{shared:.3f}", verdict) for a, b, shared, verdict in own.iter_rows()],
+    )
+    _show_place(out, save_options)
+    warn(joint.warnings)
+
+
+def _show_fit(fit: Fit, sensitivity: Sensitivity, notes: Sequence[str]) -> None:
     for note in notes:
         say(note)
     if notes:
@@ -25,8 +53,10 @@ def deliver(fit: Fit, out: Path, notes: Sequence[str] = (), **save_options: Any)
     _show_signals(fit, sensitivity)
     say()
     _show_checks(fit, sensitivity)
+
+
+def _show_place(out: Path, save_options: dict[str, Any]) -> None:
     say(f"Results are in {out}." + f" Open {out / 'report.html'}" * save_options.get("report", True))
-    warn(fit.warnings)
 
 
 def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:

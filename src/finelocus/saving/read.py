@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import os
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +18,7 @@ import polars as pl
 from finelocus.details import Details
 from finelocus.errors import InputError
 from finelocus.evidence import Evidence
-from finelocus.io.output import SUMMARY, check_format, read_summary, read_table, sha256
+from finelocus.io.output import check_format, read_table, sha256
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
 from finelocus.settings import Settings
@@ -46,11 +45,17 @@ class Saved:
         return self.table["variant_id"][int(variant)] if self.labels_are_ids else f"variant {variant}"
 
     def refit(self, settings: Settings) -> Fit:
+        if "part_of_joint" in self.provenance:
+            raise InputError("This fit is one study's part of a joint fit. Change the priors of the joint fit instead.")
+        locus = self.locus()
+        return import_module("finelocus.inference.finemap").finemap(locus, **vars(settings))
+
+    def locus(self) -> Any:
+        """The data, read again from the recorded inputs."""
         try:
-            locus = self._locus
+            return self._locus
         except InputError as error:
             raise InputError(f"The saved samples cannot give this result, so the inputs are needed. {error}") from None
-        return import_module("finelocus.inference.finemap").finemap(locus, **vars(settings))
 
     @cached_property
     def _locus(self) -> Any:
@@ -75,21 +80,10 @@ class LoadedFit(Fit):
         return stored or super().sensitivity(**options)
 
 
-def load(folder: str | os.PathLike[str]) -> Fit:
-    """Read what ``Fit.save`` or a command wrote. The input files are needed only to sample more."""
-    folder = Path(folder)
-    summary = read_summary(folder)
-    try:
-        if summary["kind"] != "fit":
-            raise InputError(f"{folder} holds a {summary['kind']}. Give the folder of a single fit within it.")
-        _verify(folder, summary["files"])
-        return _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}. Restore it, or fit again.") from None
-    except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{folder / SUMMARY} is damaged ({error!r}). Restore it, or fit again.") from None
+def read_fit(folder: Path, summary: dict[str, Any]) -> Fit:
+    """The fit in a folder, once every file has passed its checksum."""
+    _verify(folder, summary["files"])
+    return _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS)
 
 
 def from_bytes(data: bytes, name: str = "The stored fit") -> Fit:

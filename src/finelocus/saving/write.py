@@ -14,7 +14,7 @@ import polars as pl
 
 from finelocus import tables
 from finelocus.errors import InputError
-from finelocus.io.output import FORMAT_VERSION, check_folder, column_types, json_text, staged, write_table
+from finelocus.io.output import FORMAT_VERSION, Staging, check_folder, column_types, json_text, staged, write_table
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, archive, arrays_of, settings_record
 
@@ -33,7 +33,7 @@ FLAGGED_SCHEMA = {
 }
 
 
-def save(
+def save_fit(
     fit: Fit,
     folder: str | os.PathLike[str],
     *,
@@ -53,17 +53,21 @@ def save(
         ``genes``, ``truth`` and ``title``, for the report.
     """
     check_destination(folder, report=report)
-    _spare_inputs(fit, Path(folder))
+    spare_inputs(fit, Path(folder))
     spread = fit.sensitivity() if sensitivity is True else sensitivity or None
-    results = result_tables(fit, spread)
     page = import_module("finelocus.report").render_fit(fit, sensitivity=spread, **report_options) if report else None
     with staged(folder, KIND) as stage:
         if page is not None:
             stage.write(REPORT, page)
-        for name, table in results.items():
-            stage.write(f"{name}.tsv", table)
-        stage.write(ARCHIVE, archive(_arrays(fit, spread)))
-        stage.summary = _summary(fit)
+        stage_fit(stage, fit, spread)
+
+
+def stage_fit(stage: Staging, fit: Fit, sensitivity: Sensitivity | None) -> None:
+    """Write the tables and the arrays, and set the summary."""
+    for name, table in result_tables(fit, sensitivity).items():
+        stage.write(f"{name}.tsv", table)
+    stage.write(ARCHIVE, archive(_arrays(fit, sensitivity)))
+    stage.summary = _summary(fit)
 
 
 def to_bytes(fit: Fit, sensitivity: Sensitivity | None = None) -> bytes:
@@ -78,7 +82,7 @@ def check_destination(folder: str | os.PathLike[str], *, report: bool = True) ->
     check_folder(folder, KIND, [*(f"{name}.tsv" for name in TABLES), ARCHIVE, *[REPORT] * report])
 
 
-def _spare_inputs(fit: Fit, folder: Path) -> None:
+def spare_inputs(fit: Fit, folder: Path) -> None:
     for recorded in fit.provenance.get("inputs", ()):
         if Path(recorded["path"]).resolve() == (folder / VARIANTS).resolve():
             raise InputError(f"{recorded['path']} is an input, and would be overwritten. Choose another folder.")
