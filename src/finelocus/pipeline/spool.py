@@ -7,7 +7,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from finelocus.errors import InputError
@@ -16,6 +15,7 @@ from finelocus.io.sumstats import iter_sumstats
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.plan import HIT_SCHEMA, OVERVIEW_SCHEMA
 from finelocus.pipeline.settings import ScanSettings
+from finelocus.pvalues import neg_log10_p
 
 ROW = "__row__"  # of the input
 ROW_GROUP = 16_384
@@ -79,9 +79,7 @@ class Spool:
 
     def overview(self) -> pl.DataFrame:
         """The strongest variant in each stretch of the genome."""
-        from scipy.special import log_ndtr
-
-        from_z = -(log_ndtr(-np.abs(self._peaks["z"].to_numpy())) + math.log(2)) / math.log(10)
+        from_z = neg_log10_p(self._peaks["z"].to_numpy())
         peaks = self._peaks.with_columns(neg_log10_p=from_z).select(*OVERVIEW_SCHEMA)
         return peaks.sort(pl.col("chromosome").cast(pl.Int64, strict=False), "chromosome", "position", nulls_last=True)
 

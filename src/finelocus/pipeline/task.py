@@ -44,9 +44,11 @@ class Fitter:
             clock.lap("read LD")
             fit = self._fitted(locus, locus_seed(self.settings.seed, row))
         clock.lap("fit")
-        sensitivity = fit.sensitivity(count_priors=POISSON_PRIORS) if self.settings.sensitivity else None
+        sound = fit.ld_check.verdict != "fail"  # otherwise further runs would be slow, and would mean nothing
+        sensitivity = fit.sensitivity(count_priors=POISSON_PRIORS) if sound and self.settings.sensitivity else None
         clock.lap("sensitivity")
-        curve = self._tau_curve(number, fit) if row["learn_tau"] and isinstance(fit.effect_prior, PiMOM) else None
+        teaches = sound and row["learn_tau"] and isinstance(fit.effect_prior, PiMOM)
+        curve = self._tau_curve(number, fit) if teaches else None
         clock.lap("learn tau")
         store(self.plan.fit_file(number), row["locus"], fit, sensitivity, {"tau_curve": curve})
         clock.lap("effects and tables")

@@ -1,0 +1,121 @@
+"""Time and memory of a scan of 5 million variants and 200 loci, and of single loci of 50,000 and 100,000 variants.
+
+Usage: python benchmarks/scan_study.py [--toy] [--only study|wide]. It needs Linux, and about 3 GB of disk.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from finelocus.locus import regress
+from finelocus.pipeline import merge_scan, plan_scan, run_scan
+from finelocus.pipeline.task import rehearsal
+from finelocus.saving.simulated import save_study
+from finelocus.simulate import simulate_study
+
+PEOPLE, SEGMENT_BP, LOCUS_EVERY, CHROMOSOMES = 1000, 3_000_000, 5, (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)
+FIT = """import atexit, sys
+atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))
+from finelocus.cli import main; main()"""
+
+
+def write_study(folder: Path, loci: int, variants: int) -> None:
+    """Segments with the same genotypes. Each fifth has a trait with 1 to 3 causal variants; the rest have noise."""
+    study, rng = simulate_study(PEOPLE, variants, 0), np.random.default_rng(0)
+    save_study(study, folder / "segment")
+    shutil.copy(folder / "segment/genotypes.fam", folder / "ld.fam")
+    packed = (folder / "segment/genotypes.bed").read_bytes()
+    common = np.flatnonzero(np.abs(study.variants["frequency"].to_numpy() - 0.5) < 0.4)
+    with (folder / "ld.bed").open("wb") as bed, (folder / "ld.bim").open("wb") as bim:
+        bed.write(packed[:3])
+        for segment in range(loci * LOCUS_EVERY):
+            chromosome, place = divmod(segment, -(-loci * LOCUS_EVERY // len(CHROMOSOMES)))
+            count = 0 if segment % LOCUS_EVERY else rng.integers(1, 4)
+            causal = study.genotypes[:, rng.choice(common, count, replace=False)]
+            trait = 0.35 * (causal / causal.std(axis=0)).sum(axis=1) + rng.normal(size=PEOPLE)
+            beta, se = regress(study.genotypes, trait, np.empty((PEOPLE, 0)))
+            table = study.variants.with_columns(
+                variant_id=pl.format("rs{}", pl.int_range(variants) + segment * variants),
+                chromosome=CHROMOSOMES[chromosome],
+                position=pl.int_range(variants) * (SEGMENT_BP // variants) + place * SEGMENT_BP + 1,
+            )
+            with (folder / "gwas.tsv").open("ab") as gwas:
+                rows = table.with_columns(beta=beta, se=se, n=PEOPLE)
+                rows.write_csv(gwas, separator="\t", include_header=not segment, float_precision=6)
+            listed = table.select("chromosome", "variant_id", pl.lit(0), "position", "effect_allele", "other_allele")
+            listed.write_csv(bim, separator="\t", include_header=False)
+            bed.write(packed[3:])
+
+
+def watch_workers(peaks: dict[str, int], stop: threading.Event) -> None:
+    """Record the peak memory, in kB, of each child of this process."""
+    while not stop.wait(0.2):
+        with suppress(OSError, IndexError):
+            for listing in Path("/proc/self/task").glob("*/children"):
+                for child in listing.read_text().split():
+                    peaks[child] = int(Path(f"/proc/{child}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def whole_study(folder: Path, loci: int, variants: int) -> None:
+    write_study(folder, loci, variants)
+    start = time.perf_counter()
+    plan = plan_scan(folder / "gwas.tsv", folder / "ld.bed", folder / "1", in_sample=True)
+    print(
+        f"{loci * LOCUS_EVERY * variants:,} variants, {len(plan.loci)} loci; plan {time.perf_counter() - start:.1f} s"
+    )
+    (folder / "gwas.tsv").unlink()
+    print("The statistics are now deleted: only the plan reads them.")
+    shutil.copytree(folder / "1", folder / "2")
+    seconds = {}
+    for workers in (1, 2):
+        peaks, stop, start = {}, threading.Event(), time.perf_counter()
+        threading.Thread(target=watch_workers, args=(peaks, stop), daemon=True).start()
+        outcomes = run_scan(folder / str(workers), workers=workers)
+        seconds[workers] = time.perf_counter() - start
+        stop.set()
+        stages = sum((Counter(outcome.seconds) for outcome in outcomes), Counter())
+        print(f"{workers} workers: {seconds[workers]:.1f} s; peak {max(peaks.values(), default=0) / 1024:.0f} MB each")
+        print(
+            "  seconds per locus:", ", ".join(f"{name} {total / len(outcomes):.3f}" for name, total in stages.items())
+        )
+    print(f"Two workers are {seconds[1] / seconds[2]:.2f} times as fast as one.")
+    for name, report in (("1", False), ("2", True)):
+        start = time.perf_counter()
+        result = merge_scan(folder / name, report=report)
+        print(f"merge, report={report}: {time.perf_counter() - start:.1f} s; {result}")
+
+
+def wide_loci(folder: Path, people: int, variants: int) -> None:
+    costs = []
+    for size in (variants, 2 * variants):
+        save_study(simulate_study(people, size, 3), data := folder / f"wide{size}")
+        words = ["fit", data / "sumstats.tsv", "--ld", data / "genotypes.bed", "--region", "1:1-250000000"]
+        start = time.perf_counter()
+        program = [sys.executable, "-c", FIT, *words, "--in-sample", "--out", data / "fit"]
+        output = subprocess.run(program, check=True, stdout=subprocess.PIPE, text=True).stdout
+        costs.append((time.perf_counter() - start, int(output.split()[-1]) / 1024))
+        print(f"{size:,} variants of {people:,} people: {costs[-1][0]:.1f} s, {costs[-1][1]:.0f} MB")
+    print("Doubling takes {:.2f} times the time and {:.2f} times the memory.".format(*np.divide(costs[1], costs[0])))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--toy", action="store_true")
+    parser.add_argument("--only", choices=("study", "wide"))
+    arguments = parser.parse_args()
+    rehearsal()
+    with tempfile.TemporaryDirectory() as temporary:
+        if arguments.only != "wide":
+            whole_study(Path(temporary), *((4, 200) if arguments.toy else (200, 5000)))
+        if arguments.only != "study":
+            wide_loci(Path(temporary), *((1000, 300) if arguments.toy else (5000, 50_000)))

@@ -1,0 +1,120 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import finelocus as fl
+from finelocus.cli import main
+from finelocus.pipeline import merge_scan, plan_scan, reprior_scan, run_scan, scan
+from finelocus.pipeline.task import Fitter
+from finelocus.pipeline.workers import Worker
+
+OPTIONS = {"in_sample": True, "report": False}
+
+
+def files(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+def invoke(*words):
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+def test_each_locus_is_the_fit_of_its_region(study, finished):
+    assert finished.loci["status"].to_list() == ["ok"] * 3
+    assert set(study.causal) <= set(finished.table("variants").drop_nulls("credible_set")["variant_id"])
+    name = finished.loci["locus"][1]
+    fit = finished.fit(name)
+    alone = fl.finemap(fl.read_locus(study.sumstats, study.ld, region=name, in_sample=True), seed=fit.settings.seed)
+    assert np.array_equal(fit.pip, alone.pip)
+    assert np.array_equal(finished.table("variants").filter(locus=name)["pip"], alone.pip)
+    assert np.array_equal(fit.refit().pip, alone.pip)
+
+
+def test_a_dask_cluster_gives_the_same_files(study, finished, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    local["scheduler_kwargs"]["dashboard"] = False
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        scan(study.sumstats, study.ld, tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
+    assert files(tmp_path) == files(finished.folder)
+
+
+def test_a_killed_run_resumes_on_two_workers_to_the_same_files(study, finished, tmp_path):
+    words = ["scan", study.sumstats, "--ld", study.ld, "--out", tmp_path, "--in-sample", "--no-report"]
+    program = [sys.executable, "-c", "from finelocus.cli import main; main()", *words]
+    with subprocess.Popen(program, start_new_session=True) as process:
+        while process.poll() is None and not any(tmp_path.glob("scan/*/fits/*.zip")):
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert invoke(*words, "--workers", 2).exit_code == 0
+    assert files(tmp_path) == files(finished.folder)
+
+
+def test_a_killed_worker_fails_one_locus(study, finished, tmp_path, monkeypatch):
+    fit = Worker.fit
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Worker, "fit", lambda self, number, limit: (number == 0 and self.kill()) or fit(self, number, limit)
+        )
+        result = scan(study.sumstats, study.ld, tmp_path, **OPTIONS)
+    assert result.loci["status"].to_list() == ["failed", "ok", "ok"]
+    assert "killed by signal 9" in result.loci["reason"][0]
+    assert len(result.table("unmapped")) == result.loci["n_significant"][0] > 0
+    Fitter(result.plan).run(0)
+    assert files(merge_scan(tmp_path, report=False).folder) == files(finished.folder)
+
+
+def test_steps_list_a_slow_locus_and_those_not_run(study, tmp_path):
+    assert invoke("scan", "plan", study.sumstats, "--ld", study.ld, "--out", tmp_path).exit_code == 0
+    slow = invoke("scan", "run", tmp_path, "--part", 1, "--parts", 3, "--time-limit", 0.001)
+    assert slow.exit_code == 1
+    merged = invoke("scan", "merge", tmp_path)
+    assert merged.exit_code == 1
+    assert (merged.stderr.count("time limit"), merged.stderr.count("not been run")) == (1, 2)
+
+
+def test_changes_are_refused_and_nothing_is_lost(study, finished, tmp_path):
+    out = shutil.copytree(finished.folder, tmp_path / "out")
+    with pytest.raises(fl.InputError, match="seed was 0, and is now 1"):
+        scan(study.sumstats, study.ld, out, seed=1, **OPTIONS)
+    study.table.slice(1).write_csv(tmp_path / "other.tsv", separator="\t")
+    with pytest.raises(fl.InputError, match="is not the file that it read"):
+        scan(tmp_path / "other.tsv", study.ld, out, **OPTIONS)
+    assert files(out) == files(finished.folder)
+    assert run_scan(out) == []
+    assert not plan_scan(study.sumstats, study.ld, out, seed=1, overwrite=True).is_done(0)
+
+
+def test_a_full_disk_keeps_finished_loci(finished, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    plan = merge_scan(shutil.copytree(finished.folder, tmp_path / "out"), report=False).plan
+    plan.fit_file(2).unlink()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(fl.InputError, match="No space"):
+        Fitter(plan).run(2)
+    assert sorted(path.name for path in plan.fit_file(0).parent.iterdir()) == ["0.zip", "1.zip"]
+
+
+def test_no_significant_variant_gives_the_same_columns(study, finished, tmp_path):
+    study.table.filter(chromosome="4").write_csv(tmp_path / "null.tsv", separator="\t")
+    assert invoke("scan", tmp_path / "null.tsv", "--ld", study.ld, "--out", tmp_path / "out").exit_code == 0
+    for table in finished.folder.glob("*.tsv"):
+        assert (tmp_path / "out" / table.name).read_text().splitlines() == table.read_text().splitlines()[:1]
+
+
+def test_reprior_reweights_every_locus(finished, tmp_path):
+    result = reprior_scan(finished.folder, "learned", tmp_path, report=False)
+    for name in finished.loci["locus"]:
+        before, after = finished.fit(name), result.fit(name)
+        assert np.allclose(after.count_prior[:3], finished.learned_count_prior.parameters[:3], atol=1e-3)
+        assert np.allclose(after.pip, before.with_count_prior(after.settings.count_prior).pip, atol=0.05)
