@@ -30,20 +30,21 @@ from finelocus.cli import main; main()"""
 
 
 def write_study(folder: Path, loci: int, variants: int) -> None:
-    """Segments with the same genotypes. Each fifth has a trait with 1 to 3 causal variants; the rest have noise."""
+    """Segments have the same genotypes, dealt to other people. Each five share a trait with 1 to 3 causal variants."""
     study, rng = simulate_study(PEOPLE, variants, 0), np.random.default_rng(0)
     save_study(study, folder / "segment")
     shutil.copy(folder / "segment/genotypes.fam", folder / "ld.fam")
-    packed = (folder / "segment/genotypes.bed").read_bytes()
+    packed = np.fromfile(folder / "segment/genotypes.bed", np.uint8)
     common = np.flatnonzero(np.abs(study.variants["frequency"].to_numpy() - 0.5) < 0.4)
     with (folder / "ld.bed").open("wb") as bed, (folder / "ld.bim").open("wb") as bim:
-        bed.write(packed[:3])
+        bed.write(packed[:3].tobytes())
         for segment in range(loci * LOCUS_EVERY):
-            chromosome, place = divmod(segment, -(-loci * LOCUS_EVERY // len(CHROMOSOMES)))
-            count = 0 if segment % LOCUS_EVERY else rng.integers(1, 4)
-            causal = study.genotypes[:, rng.choice(common, count, replace=False)]
-            trait = 0.35 * (causal / causal.std(axis=0)).sum(axis=1) + rng.normal(size=PEOPLE)
-            beta, se = regress(study.genotypes, trait, np.empty((PEOPLE, 0)))
+            chromosome, place = divmod(segment, -(-loci // len(CHROMOSOMES)) * LOCUS_EVERY)
+            turn = segment % LOCUS_EVERY - LOCUS_EVERY // 2  # 0 for the middle segment of a group
+            if segment % LOCUS_EVERY == 0:
+                causal = study.genotypes[:, rng.choice(common, rng.integers(1, 4), replace=False)]
+                trait = 0.35 * (causal / causal.std(axis=0)).sum(axis=1) + rng.normal(size=PEOPLE)
+            beta, se = regress(np.roll(study.genotypes, 4 * turn, axis=0), trait, np.empty((PEOPLE, 0)))
             table = study.variants.with_columns(
                 variant_id=pl.format("rs{}", pl.int_range(variants) + segment * variants),
                 chromosome=CHROMOSOMES[chromosome],
@@ -54,7 +55,7 @@ def write_study(folder: Path, loci: int, variants: int) -> None:
                 rows.write_csv(gwas, separator="\t", include_header=not segment, float_precision=6)
             listed = table.select("chromosome", "variant_id", pl.lit(0), "position", "effect_allele", "other_allele")
             listed.write_csv(bim, separator="\t", include_header=False)
-            bed.write(packed[3:])
+            bed.write(np.roll(packed[3:].reshape(variants, -1), turn, axis=1).tobytes())  # four people to a byte
 
 
 def watch_workers(peaks: dict[str, int], stop: threading.Event) -> None:
