@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from finelocus.inference.problem import MAX_COUNT, Problem
+from finelocus.kernels.integral import integrate_all
 from finelocus.kernels.jumps import Proposal
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.sampler import Plan, advance
 from finelocus.kernels.tally import N_EVENTS, N_SAMPLES, Tally
 
+START_POINTS = 8
 NO_PROPOSAL = Proposal(np.empty(0, np.float32), np.empty((0, 0, 0), np.float32))
 
 
@@ -52,6 +54,15 @@ class Runner:
     def start(self) -> State:
         """The state with no causal variant."""
         return State(self._slots[:0].copy(), np.ones(self.n_studies))
+
+    def state_at(self, slots: Integers) -> State:
+        """A state with these variants and patterns, and with effects drawn given them."""
+        drawn, stream = slots[None].copy(), self.work.random.copy()
+        self.work.inverse_sd[:] = 1
+        points, scratch = np.full(1, START_POINTS), np.empty((4, MAX_COUNT))
+        integrate_all(self.problem.model, self.cache, self.work, drawn, points, scratch, log_bf := np.empty(1))
+        self.work.random[:] = stream
+        return State(drawn[0], self.work.inverse_sd.copy()) if log_bf[0] > -np.inf else self.start()
 
     def advance(self, state: State, plan: Plan) -> State:
         """Run a chain on from ``state``."""

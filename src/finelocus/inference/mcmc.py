@@ -13,7 +13,7 @@ from finelocus.inference.search import find_modes
 from finelocus.kernels.jumps import Proposal
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.sampler import Plan
-from finelocus.kernels.tally import N_SAMPLES
+from finelocus.kernels.tally import N_EVENTS, N_SAMPLES
 from finelocus.priors.count import CountPrior
 from finelocus.settings import MCMC
 
@@ -23,6 +23,7 @@ FORCE = 1e7  # log weight per count that makes a walk go one way
 WALKS = 4  # down to no variants, at the least
 FIRST_SWEEPS = 24  # per chain
 BURN_IN = 3
+MAX_PIP_OUTSIDE_POOL = 0.004
 MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
 
 
@@ -72,28 +73,28 @@ def _sample_up_to(
 ) -> Run | None:
     """Sample with counts up to the prior's length. None means that this cap binds."""
     cap, chains = len(log_prior) - 1, engine.chains
-    runner, states = _warm_up(explorer, modes[:chains], cap, chains)
-    problem, pool = runner.problem, len(runner.proposal.variants)
-    log_total_weight = problem.log_total_weight(cap)
+    _walk(explorer, modes[:chains], cap, chains)
+    runner, states = _pooled(explorer, [modes[chain % len(modes)] for chain in range(chains)])
+    log_total_weight = runner.problem.log_total_weight(cap)
     log_z = np.concatenate([[0], np.cumsum(estimates.log_steps(runner.tally)[0])])
     if not np.isfinite(log_prior + log_z).any():
         raise no_allowed_count()
-    done, sweeps = 0, min(FIRST_SWEEPS, engine.max_sweeps // chains)
+    done, budget = 0, engine.max_sweeps // chains
+    sweeps = min(FIRST_SWEEPS, budget)
     while True:
+        pool = len(runner.proposal.variants)
         plan = Plan(
             log_count_weight=_sampling_weights(log_prior - log_total_weight + log_z, log_z),
             sweeps=sweeps,
-            dwell=0,
-            full_every=int(np.clip(np.sqrt((done + sweeps) / FIRST_SWEEPS * len(problem) / pool / 2), 1, 32)),
-            jumps=2 if len(modes) == 1 and not done else 6,
-            group=0,
-            learn_up_to=-1,
+            full_every=int(np.clip(np.sqrt((done + sweeps) / FIRST_SWEEPS * len(runner.problem) / pool / 2), 1, 32)),
+            jumps=3 if len(modes) == 1 and budget == engine.max_sweeps // chains else 8,
+            learn_up_to=cap,
         )
         for chain in range(chains):
             if not done:
-                states[chain] = runner.advance(states[chain], plan._replace(sweeps=BURN_IN, group=-1, jumps=0))
+                states[chain] = runner.advance(states[chain], plan._replace(sweeps=BURN_IN, full_every=BURN_IN))
             states[chain] = runner.advance(states[chain], plan._replace(group=chain))
-        done += sweeps
+        done, budget = done + sweeps, budget - sweeps
         steps, step_mcse = estimates.log_steps(runner.tally)
         log_z = np.concatenate([[0], np.cumsum(steps)])
         mean, mcse, spent = estimates.inclusion(runner.tally, pool)
@@ -111,9 +112,13 @@ def _sample_up_to(
                 shortfall, estimates.sharing_mcse(runner.tally, posteriors[0].counts) / 2 / engine.target_mcse
             )
         converged = shortfall <= 1 and posteriors[0].rough_mass <= MAX_ROUGH_MASS / 2
-        sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, engine.max_sweeps // chains - done)
+        sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, budget)
         if converged or sweeps == 0:
             return _finish(runner, planes)
+        if posteriors[0].pip[pool:].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
+            (runner, states), done = _pooled(runner, states), 0
+        else:
+            runner.proposal = _proposal(runner.seen[:, :pool], len(planes) > 1)
 
 
 def no_allowed_count() -> InputError:
@@ -124,29 +129,37 @@ def no_allowed_count() -> InputError:
     )
 
 
-def _warm_up(explorer: Runner, modes: list[State], cap: int, chains: int) -> tuple[Runner, list[State]]:
-    """Walk from the modes through every count. Return a runner whose leading variants are the pool, and its starts."""
+def _walk(explorer: Runner, modes: list[State], cap: int, chains: int) -> None:
+    """Walk from the modes through every count, for a first estimate of the evidence and of which variants matter."""
     problem, k = explorer.problem, np.arange(cap + 1.0)
     walks = max(len(modes), WALKS if len(modes[0].slots) < FIRST_CAP else 1)
     planes = 1 if problem.patterns is None else 1 + len(problem.ld)
     explorer.tally = empty_tally(chains + walks + 1, chains, cap, planes, len(problem))
     for walk in range(walks):
         mode = modes[walk % len(modes)]
-        explorer.advance(mode, Plan(-FORCE * k, 2 * len(mode.slots) + 2, 2, 1, 0, chains + walk, cap))
-    rising = Plan(FORCE * k, cap + 1 - len(modes[0].slots), 1, 1, 0, chains + walks, len(modes[0].slots) + 1)
-    explorer.advance(modes[0], rising)
+        explorer.advance(mode, Plan(-FORCE * k, 2 * len(mode.slots) + 2, dwell=2, group=chains + walk, learn_up_to=cap))
+    count = len(modes[0].slots)
+    explorer.advance(modes[0], Plan(FORCE * k, cap + 1 - count, dwell=1, group=chains + walks, learn_up_to=count + 1))
 
-    seen, tally = explorer.seen, explorer.tally
-    order = np.argsort(seen[0] == 0, kind="stable")
+
+def _pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
+    """A runner whose leading variants, the pool, are those seen so far. Of the records it keeps only the walks'."""
+    order, tally, chains = np.argsort(old.seen[0] == 0, kind="stable"), old.tally, len(old.tally.inclusion) - 1
     place: Integers = np.append(np.argsort(order), -1)
-    runner = Runner(problem.take(order), int(explorer.work.random[0]))
-    runner.proposal = _proposal(seen[:, order[: max(np.count_nonzero(seen[0]), 1)]], problem.patterns is not None)
-    tally.inclusion[-1] = tally.inclusion[-1][..., order]
+    runner = Runner(old.problem.take(order), int(old.work.random[0]))
+    runner.seen = old.seen.take(order, axis=1)
+    runner.proposal = _proposal(
+        runner.seen[:, : max(np.count_nonzero(old.seen[0]), 1)], old.problem.patterns is not None
+    )
+    if tally.visits[:, :chains].any():
+        tally.inclusion[:chains], tally.visits[:, :chains] = 0, 0
+        tally.filled[N_SAMPLES] = tally.visits.sum()  # the walks came first
+        tally.filled[N_EVENTS] = np.count_nonzero(tally.events[: tally.filled[N_EVENTS], 0] >= chains)
+    tally.inclusion[-1] = tally.inclusion[-1].take(order, axis=-1)
     samples = tally.samples[: tally.filled[N_SAMPLES], 2:]
     samples[:] = place[samples]
     runner.tally = tally
-    starts = [replace(mode, slots=np.column_stack([place[mode.slots[:, 0]], mode.slots[:, 1:]])) for mode in modes]
-    return runner, [starts[chain % len(starts)] for chain in range(chains)]
+    return runner, [replace(s, slots=np.column_stack([place[s.slots[:, 0]], s.slots[:, 1:]])) for s in states]
 
 
 def _proposal(seen: Floats, joint: bool) -> Proposal:
@@ -157,7 +170,7 @@ def _proposal(seen: Floats, joint: bool) -> Proposal:
     spread = np.sqrt(1 + np.maximum(seen[3::3] / acting - mean**2, 0) + (0.1 * mean) ** 2)
     chance = np.clip(acting / weight, 0.3 / len(acting), 1 - 0.6 / len(acting)) if joint else np.ones_like(mean)
     effects = np.ascontiguousarray(np.stack([chance, mean, spread], axis=1), np.float32)
-    return Proposal(normalised(0.8 * np.log(weight)).astype(np.float32), effects)
+    return Proposal(normalised(0.7 * np.log(weight)).astype(np.float32), effects)
 
 
 def _sampling_weights(log_posterior: Floats, log_z: Floats) -> Floats:

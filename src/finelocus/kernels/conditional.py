@@ -143,6 +143,24 @@ def _project(rows: Singles, places: Integers, factor: Floats, basis: Singles, x:
 
 
 @subkernel
+def condition_flat(model: Model, cache: RowCache, work: Work, count: int, study: int, size: int) -> None:
+    """Fill SCORE and PRECISION given the ``count`` members just factorised, with flat priors on their effects.
+
+    The precision is not positive for a variant that may not join them.
+    """
+    rows, places, scores, tau = cache.rows[study], work.members[1, :count], model.scores[study], model.tau[study]
+    x, v = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size]
+    for i in range(size):
+        x[i] = scores[i]
+        v[i] = f32(1 - MIN_EIGENVALUE) if tau[i] > 0 else f32(-1)
+    _project(rows, places, work.factor[FLAT], work.basis, x, v)
+    for a in range(count):
+        row = rows[places[a]]
+        for i in range(size):
+            v[i] = f32(-1) if abs(row[i]) > f32(MAX_ABS_R) else v[i]
+
+
+@subkernel
 def condition(
     model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float]:
@@ -153,17 +171,9 @@ def condition(
     count, log_bf, chi2 = factorise(model, cache, work, slots, study, size)
     if log_bf == -np.inf:
         return count, log_bf
-    rows, places, scores = cache.rows[study], work.members[1, :count], model.scores[study]
+    condition_flat(model, cache, work, count, study, size)
     x, v, offset = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size], work.lanes[study, OFFSET]
-    tau, extra = model.tau[study], model.extra[study]
-    for i in range(size):
-        x[i] = scores[i]
-        v[i] = f32(1 - MIN_EIGENVALUE) if tau[i] > 0 else f32(-1)
-    _project(rows, places, work.factor[FLAT], work.basis, x, v)
-    for a in range(count):
-        row = rows[places[a]]
-        for i in range(size):
-            v[i] = f32(-1) if abs(row[i]) > f32(MAX_ABS_R) else v[i]
+    rows, places, scores, extra = cache.rows[study], work.members[1, :count], model.scores[study], model.extra[study]
     bonus, room = f32(model.studies[study, BONUS]), f32(max(model.studies[study, CEILING] - chi2, 0.0))
     first = f32(0 if count else model.studies[study, FIRST])
     for i in range(size):

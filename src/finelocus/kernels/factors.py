@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from finelocus.kernels.jit import kernel
 from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
-from finelocus.kernels.scalars import f32, largest
+from finelocus.kernels.scalars import f32, position_of_largest
 
 SURPRISE = f32(4)  # weight of a variant's unexplained z², beside its unexplained variance times z² + 1
 
@@ -43,11 +43,9 @@ def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch:
             room = variance[i] - floor[i]
             need = priority[i] * room + surprise[i] * residual[i] * residual[i]
             current[i] = need if room > 0 else f32(0)
-        top, pivot = largest(current), 0
-        if not top > 0:
+        pivot = position_of_largest(current)
+        if not current[pivot] > 0:
             return a
-        while current[pivot] != top:
-            pivot += 1
         pivots[a], own, scale = pivot, shared[pivot], f32(1) / np.sqrt(variance[pivot])
         fill_row(source, pivot, np.int64(0), size, row)
         for i in range(size):

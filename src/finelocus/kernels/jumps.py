@@ -1,7 +1,7 @@
 """Moves that change two slots at once, and so cross between modes: one tagging variant against the pair it tags.
 
-Each redraws one slot from a proposal learnt in warm-up. A second slot is summed out exactly before the move, after it
-or both, so that the three moves are a merge, a split and an exchange.
+Each redraws one slot from a proposal learnt so far, or resizes its effect. A second slot is summed out exactly before
+the move, after it or both, so that the three moves are a merge, a split and an exchange.
 """
 
 import math
@@ -20,6 +20,8 @@ from finelocus.kernels.scan import draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, JUMP, Tally, record_event
 
 CHANCE, MEAN, SPREAD = range(3)  # planes of Proposal.effects
+RESIZE_SHARE = 0.4  # of the moves: these keep the slot's variant, and change only the size of its effect
+MAX_RESIZE = 6  # components, each about 1.3 times the last
 HOPELESS = 14.0  # log odds against a move beyond which it is not recorded
 
 
@@ -60,6 +62,17 @@ def _proposal_density(model: Model, work: Work, proposal: Proposal, slot: Intege
 
 
 @subkernel
+def _resized(work: Work, slot: Integers, proposed: Integers) -> bool:
+    """Propose the same variant with a far larger or smaller effect in one study. The proposal is symmetric."""
+    for column in range(len(slot)):
+        proposed[column] = slot[column]
+    column, components = 1 + int((len(slot) - 1) * uniform(work.random)), len(work.odds)
+    step = 1 + int(MAX_RESIZE * uniform(work.random))
+    proposed[column] += step if uniform(work.random) < 0.5 else -step
+    return bool(slot[column] != OFF and 0 <= proposed[column] < components)
+
+
+@subkernel
 def jump(
     model: Model,
     patterns: Patterns | None,
@@ -84,11 +97,16 @@ def jump(
         swap_slots(slots, last, int((last + 1) * uniform(work.random)))
         if slots[last, 0] >= pool:
             return count
-    log_old = -math.log(_proposal_density(model, work, proposal, slots[kept], np.bool_(False)))
-    log_new = -math.log(_proposal_density(model, work, proposal, slots[spare], np.bool_(True)))
-    for slot in range(kept):
-        if slots[slot, 0] == slots[spare, 0]:
+    log_old = log_new = 0.0
+    if uniform(work.random) < RESIZE_SHARE:
+        if not _resized(work, slots[kept], slots[spare]):
             return count
+    else:
+        log_old = -math.log(_proposal_density(model, work, proposal, slots[kept], np.bool_(False)))
+        log_new = -math.log(_proposal_density(model, work, proposal, slots[spare], np.bool_(True)))
+        for slot in range(kept):
+            if slots[slot, 0] == slots[spare, 0]:
+                return count
     survivors = 0
     for side in range(2):
         if (before if side == 0 else after) == 2:

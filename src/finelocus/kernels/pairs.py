@@ -1,24 +1,24 @@
-"""Search for pairs of variants that matter only together, which adding one variant at a time would miss."""
+"""Search for variants, or pairs of them, that explain a study once the effects of the other slots are free to change."""
 
 import numpy as np
 
 from finelocus.kernels.cache import RowCache, load_row
-from finelocus.kernels.conditional import MAX_ABS_R, OFF, OFFSET, PRECISION, SCORE, Model, Work, condition
+from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Model, Work, condition_flat, factorise
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.rows import Floats, Integers
-from finelocus.kernels.scalars import f32, largest
-from finelocus.kernels.scan import draw_component
+from finelocus.kernels.rows import Floats, Integers, Singles
+from finelocus.kernels.scalars import f32, position_of_largest
 
-SHRINK = f32(0.002)  # prior precision of an effect, which keeps nearly collinear pairs from winning on noise
+SHRINK = f32(0.004)  # prior precision of an effect, which keeps nearly collinear pairs from winning on noise
+DISTINCT_R = f32(0.9)
 MAX_STEPS = 6
+SINGLES = 2  # rows of the result that hold one variant
 
 
 @subkernel
-def _best_partner(cache: RowCache, work: Work, study: int, members: int, first: int) -> tuple[int, float, float]:
-    """The variant that explains most beside ``first``, the pair's χ², and their conditional covariance."""
-    size = len(cache.place)
-    x, v, offset = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.lanes[study, OFFSET]
-    row, covariance, gain = cache.rows[study, load_row(cache, first, size)], work.spare[0], work.spare[1]
+def _best_partner(work: Work, row: Singles, study: int, members: int, first: int) -> tuple[int, float]:
+    """The variant that explains most beside ``first``, whose LD is ``row``; and the pair's χ²."""
+    size = len(row)
+    x, v, covariance, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[0], work.spare[1]
     for i in range(size):
         covariance[i] = row[i]
     for a in range(members):
@@ -28,18 +28,14 @@ def _best_partner(cache: RowCache, work: Work, study: int, members: int, first: 
     inverse = f32(1) / (v[first] + SHRINK)
     slope = x[first] * inverse
     for i in range(size):
-        score = x[i] - covariance[i] * slope
-        gain[i] = score * score / max(v[i] + SHRINK - covariance[i] * covariance[i] * inverse, SHRINK)
-    for i in range(size):
-        gain[i] = gain[i] if (abs(row[i]) <= f32(MAX_ABS_R)) & (offset[i] > f32(-np.inf)) else f32(-1)
-    top, best = largest(gain), 0
-    while best < size - 1 and gain[best] != top:
-        best += 1
-    return best, top + x[first] * slope + 0.0 if top >= 0 else -np.inf, covariance[best] + 0.0
+        score, variance = x[i] - covariance[i] * slope, v[i] - covariance[i] * covariance[i] * inverse
+        gain[i] = score * score / (variance + SHRINK) if (variance > 0) & (abs(row[i]) <= f32(MAX_ABS_R)) else f32(-1)
+    best = position_of_largest(gain)
+    return best, float(gain[best] + x[first] * slope) if gain[best] >= 0 else -np.inf
 
 
 @kernel
-def find_pairs(
+def find_additions(
     model: Model,
     cache: RowCache,
     work: Work,
@@ -47,50 +43,49 @@ def find_pairs(
     study: int,
     starts: Integers,
     promise: Floats,
-    pairs: Integers,
-    gains: Floats,
-) -> float:
-    """Climb from the most promising of ``starts`` to pairs that are each other's best partner, given the slots.
+    additions: Integers,
+    chi2: Floats,
+) -> None:
+    """Fill ``additions`` (row, 2) with variants to add to the slots, and ``chi2`` with the χ² that all then explain.
 
-    ``pairs`` (pair, 2, slot column) gets them as slots, and ``gains`` their χ², or -inf for a repeat or for a pair that
-    holds the best single variant. ``promise`` is scratch. Returns the χ² of the best single variant.
+    The first rows have the best variant, and the best one distinct from it. The rest have pairs that are each other's
+    best partner, climbed to from the most promising of ``starts``. An empty row has χ² of -inf. ``promise`` is scratch.
     """
-    size = len(cache.place)
-    members, log_bf = condition(model, cache, work, slots, study, size)
-    gains[:] = -np.inf
+    size, rows = len(cache.place), cache.rows[study]
+    members, log_bf, base = factorise(model, cache, work, slots, study, size)
+    chi2[:] = -np.inf
     if log_bf == -np.inf:
-        return np.inf
-    x, v, offset = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.lanes[study, OFFSET]
-    lead, single = 0, 0.0
+        return
+    condition_flat(model, cache, work, members, study, size)
+    x, v, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[2]
     for i in range(size):
-        if offset[i] > -np.inf and x[i] * x[i] > single * (v[i] + SHRINK):
-            lead, single = i, x[i] * x[i] / (v[i] + SHRINK)
+        gain[i] = x[i] * x[i] / (v[i] + SHRINK) if v[i] > 0 else f32(-np.inf)
+    for single in range(SINGLES):
+        additions[single, 0] = best = position_of_largest(gain)
+        chi2[single], row = base + gain[best], rows[load_row(cache, best, size)]
+        for i in range(size):
+            gain[i] = f32(-np.inf) if abs(row[i]) > DISTINCT_R else gain[i]
+    lead = additions[0, 0]
     for a in range(len(starts)):
-        allowed = offset[starts[a]] > -np.inf
-        promise[a] = _best_partner(cache, work, study, members, starts[a])[1] if allowed else -np.inf
-    for pair in range(len(pairs)):
-        best = 0
-        for a in range(len(starts)):
-            best = a if promise[a] > promise[best] else best
-        if promise[best] == -np.inf:
-            break
-        first, second, gain, covariance, promise[best] = starts[best], starts[best], -np.inf, 0.0, -np.inf
+        promise[a] = -np.inf
+        if v[starts[a]] > 0:
+            row = rows[load_row(cache, starts[a], size)]
+            partner, together = _best_partner(work, row, study, members, starts[a])
+            # The best variant's own partner is worth one climb, not one from every start that would pick it.
+            promise[a] = -np.inf if abs(rows[load_row(cache, lead, size), partner]) > MAX_ABS_R else together
+    for pair in range(SINGLES, len(chi2)):
+        first = second = lead
+        if pair > SINGLES:
+            best = 0
+            for a in range(len(starts)):
+                best = a if promise[a] > promise[best] else best
+            if len(starts) == 0 or promise[best] == -np.inf:
+                return
+            second, promise[best] = starts[best], -np.inf
+        together = -np.inf
         for _ in range(MAX_STEPS):
-            partner, better, shared = _best_partner(cache, work, study, members, second)
-            if better < gain + 0.01:
+            partner, better = _best_partner(work, rows[load_row(cache, second, size)], study, members, second)
+            if not better > together + 0.01:
                 break
-            first, second, gain, covariance = second, partner, better, shared
-        repeat = first == lead or second == lead
-        for earlier in range(pair):
-            repeat |= abs(gains[earlier] - gain) < 0.02
-        if repeat:
-            continue
-        gains[pair] = gain
-        determinant = max((v[first] + SHRINK) * (v[second] + SHRINK) - covariance**2, 1e-9)
-        for side in range(2):
-            own, other = (first, second) if side == 0 else (second, first)
-            effect = (x[own] * (v[other] + SHRINK) - covariance * x[other]) / determinant
-            pairs[pair, side, :] = OFF
-            pairs[pair, side, 0] = own
-            pairs[pair, side, 1 + study] = draw_component(model, work, effect, 1.0, model.tau[study, own] + 0.0)
-    return single
+            first, second, together = second, partner, better
+        additions[pair, 0], additions[pair, 1], chi2[pair] = first, second, base + together

@@ -30,11 +30,11 @@ class Plan(NamedTuple):
     sweeps: int
     # Above 0, the chain walks greedily: after so many sweeps at a count it steps whichever way the weights favour, and
     # it stops where neither way does.
-    dwell: int
-    full_every: int  # sweeps
-    jumps: int  # per sweep
-    group: int  # of the tally, or -1 to record nothing
-    learn_up_to: int  # the largest count whose scans add to ``seen``
+    dwell: int = 0
+    full_every: int = 1  # sweeps
+    jumps: int = 0  # per sweep
+    group: int = -1  # of the tally, or -1 to record nothing
+    learn_up_to: int = -1  # the largest count whose full scans add to ``seen``
 
 
 @subkernel
@@ -122,7 +122,7 @@ def advance(
             _, log_total, survivors = scan(model, patterns, cache, work, slots[:others], size)
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)
-            if count <= plan.learn_up_to:
+            if count <= plan.learn_up_to and way == FULL:
                 _learn(patterns, work, survivors, seen)
             if turn == count:
                 birth_odds = log_odds

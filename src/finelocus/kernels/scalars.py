@@ -33,6 +33,15 @@ def largest(values: NDArray[np.float32]) -> np.float32:
 
 
 @subkernel
+def position_of_largest(values: NDArray[np.float32]) -> int:
+    """The first position of the maximum, found in two vectorised passes."""
+    top, position = largest(values), np.int32(len(values) - 1)
+    for i in range(len(values)):
+        position = min(position, np.int32(i) if values[i] == top else np.int32(2**31 - 1))
+    return int(position)
+
+
+@subkernel
 def uniform(random: Random) -> float:
     """A draw from the open interval (0, 1). NumPy's Generator needs the reference counting that kernels go without."""
     random[0] += np.uint64(0x9E3779B97F4A7C15)
