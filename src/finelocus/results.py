@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 REWEIGHTED_SLACK = 1.25  # on the target error, before a reweighted fit samples more
+MAX_PIP_OUTSIDE = 0.01  # of a variant that is no candidate for a set, before it does so too
 LINKED_R = 0.3  # between the leads of two signals that one missing variant could cause
 
 
@@ -214,7 +215,7 @@ class Fit:
             return None
         outside = fit.pip.copy()
         outside[self.candidates.variants] = 0
-        return fit if outside.max() < 0.01 else None
+        return fit if outside.max() < MAX_PIP_OUTSIDE else None
 
     def with_count_prior(self, prior: CountPrior | str | ArrayLike) -> Fit:
         """The fit under another count prior: reweighted where the samples support it, and sampled anew where not."""

@@ -24,6 +24,7 @@ WALKS = 4  # down to no variants, at the least
 FIRST_SWEEPS = 24  # per chain
 BURN_IN = 3
 MAX_PIP_OUTSIDE_POOL = 0.004
+LONG_RUN_MARGIN = 1.2
 MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
 
 
@@ -111,6 +112,8 @@ def _sample_up_to(
             shortfall = max(
                 shortfall, estimates.sharing_mcse(runner.tally, posteriors[0].counts) / 2 / engine.target_mcse
             )
+        # Errors are estimated from a few chains, and a long run has many chances to stop on a lucky estimate.
+        shortfall *= LONG_RUN_MARGIN if done > 5 * FIRST_SWEEPS else 1
         converged = shortfall <= 1 and posteriors[0].rough_mass <= MAX_ROUGH_MASS / 2
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, budget)
         if converged or sweeps == 0:

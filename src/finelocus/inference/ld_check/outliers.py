@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finelocus.inference.ld_check.prediction import precision_among
+from finelocus.inference.ld_check.prediction import closest_proxies, precision_among
 from finelocus.kernels.factors import Sketch
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import LDRows
@@ -43,7 +43,7 @@ class Tolerance:
 
 
 def suspects(sketch: Sketch, tolerance: Tolerance) -> Integers:
-    """The pivots and the variants that they predict worst; or none, if no variant is far from its prediction."""
+    """The pivots, the variants that they predict worst, and witnesses; or none, if all are near their prediction."""
     limit = SUSPECT_CHI2 * tolerance.inflation
     chi2 = np.square(sketch.residual) / (np.abs(sketch.variance) + tolerance.ridge)
     far = np.flatnonzero(chi2 > limit)
@@ -51,7 +51,8 @@ def suspects(sketch: Sketch, tolerance: Tolerance) -> Integers:
     far_pivot = (sketch.scores**2 * variance > limit * (variance + tolerance.ridge)) & (variance < 0.8)
     if chi2.max() < 2 * limit and not far_pivot.any():
         return far[:0]
-    return np.concatenate([sketch.pivots, far[np.argsort(-chi2[far], kind="stable")[:MAX_SUSPECTS]]])
+    worst = far[np.argsort(-chi2[far], kind="stable")[:MAX_SUSPECTS]]
+    return np.concatenate([sketch.pivots, worst, closest_proxies(sketch.rows[far_pivot][: MAX_SUSPECTS // 4])])
 
 
 class Jury:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from finelocus.kernels.factors import Sketch, pivoted_cholesky
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.ld import LDRows
 
 N_PIVOTS = 64
-PROXIES = 2
+PROXIES = 3
 MIN_PIVOT_VARIANCE = 0.01  # a smaller pivot would magnify rounding in the LD
 SHARED_NOISE = 0.5  # of the noise from missing samples, the part that neighbours have in common
 
@@ -41,11 +41,15 @@ def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
     return np.linalg.inv(covariance)
 
 
+def closest_proxies(rows: Singles) -> Integers:
+    """The few variants in closest LD with each row's own, which is among them."""
+    return np.argpartition(-np.abs(rows), min(PROXIES, rows.shape[1] - 1), axis=1)[:, : PROXIES + 1].ravel()
+
+
 def predict_all(ld: LDRows, sketch: Sketch, z: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """Each z's expectation and variance: given the pivots, and for a pivot given the rest and its closest proxies."""
     expected, spread = z - sketch.residual, np.maximum(sketch.variance, 0) + variance.min()
-    closest = np.argpartition(-np.abs(sketch.rows), min(PROXIES, len(z) - 1), axis=1)[:, : PROXIES + 1]
-    near = np.concatenate([sketch.pivots, np.setdiff1d(closest, sketch.pivots)])
+    near = np.concatenate([sketch.pivots, np.setdiff1d(closest_proxies(sketch.rows), sketch.pivots)])
     precision = precision_among(ld, near, variance[near])[: len(sketch.pivots)]
     spread[sketch.pivots] = 1 / precision.diagonal()
     expected[sketch.pivots] = z[sketch.pivots] - precision @ z[near] / precision.diagonal()

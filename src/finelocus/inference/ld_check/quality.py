@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from finelocus.inference.ld_check.prediction import N_PIVOTS, sketch_of
 from finelocus.kernels.factors import Sketch
 from finelocus.kernels.rows import Floats
+from finelocus.ld import LDRows
 
 MAX_VARIANCE = 0.3  # only variants that the pivots predict this well can show an error in the LD
 MIN_WITNESSES = 20
@@ -37,6 +39,11 @@ class Misfit:
         expected = (self._variance + added) * (1 + added * np.float32(self._max_chi2))
         return np.minimum(self._squares / expected, MAX_MISFIT) @ self._weight
 
+    def would_show(self, noise: float) -> bool:
+        """Whether so much noise would plainly raise the misfit, so that its absence means something."""
+        ratio = (1 + TYPICAL_NOISE * noise / self._variance) * (1 + noise * self._max_chi2 / 2)
+        return self.informative and bool(np.minimum(ratio, MAX_MISFIT) @ self._weight > 2 * FITS)
+
     def noise_for(self, level: float) -> float:
         """The least noise that brings the misfit down to ``level``."""
         if not self.informative or self.at(0.0) <= level:
@@ -52,12 +59,14 @@ def opposed_share(sketch: Sketch, z: Floats) -> float:
     return float(np.mean((z * z[partner] * sketch.closest_r)[strong] < 0)) if strong.sum() >= 6 else 0.0
 
 
-def likeness(sketch: Sketch, z: Floats) -> float:
+def likeness(ld: LDRows, z: Floats) -> float:
     """How alike z, or else |z|, is among variants in close LD: near 1 as a rule, and near 0 if the LD is for others.
 
     It is an intraclass correlation, and 1 if there are too few such variants to tell.
     """
+    sketch = sketch_of(ld, *np.zeros((3, len(z))), width=min(N_PIVOTS, 1 + len(z) // 6))  # blind to z
     close = np.abs(sketch.closest_r) > CLOSE_R
+    close &= np.bincount(sketch.closest, close)[sketch.closest] > 1
     group, signed = sketch.closest[close], (z * np.sign(sketch.closest_r))[close]
     sizes = np.bincount(group)
     freedom = len(group) - np.count_nonzero(sizes)

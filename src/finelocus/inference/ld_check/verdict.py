@@ -118,7 +118,7 @@ def assess(locus: Locus, ld: LDRows, z: Floats, missing: Floats, copies: Floats)
     stated = 0.0 if locus.in_sample else 1 / (locus.reference_size or locus.panel_size or ASSUMED_PANEL)
     rarity = np.clip(RARITY * (stated / copies) ** 2 - RIDGE * stated / 3, 0, RARITY)
     found = Assessment(ld, z.copy(), missing, rarity)
-    if found.misfit.at(max(stated, LEAST_NOISE)) > CONTRADICTS and likeness(found.sketch, z) < MIN_LIKENESS:
+    if found.misfit.at(LEAST_NOISE) > CONTRADICTS and likeness(ld, z) < MIN_LIKENESS:
         raise InputError(
             f"{locus.ld_name}: variants in close LD have unrelated z, so the LD is probably in another order than "
             "the statistics, or for other variants. Put both in one order, or give the LD with variant ids."
@@ -170,6 +170,7 @@ def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
     if unsolved:
         _repair_outliers(found, stated, in_sample=False, many=True)
     if unsolved or flips >= 8 and share > 0.1:
+        found.noise = FAILING_NOISE  # whole groups of variants may still be the wrong way round
         found.failures.append(
             "The signs of z and of the LD disagree for many variants, so the LD probably counts other alleles than the "
             "effect alleles. Align them, or give the LD with alleles."
@@ -182,7 +183,7 @@ def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
     if locus.in_sample and found.level > (FITS + CONTRADICTS) / 2:
         noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
         found.doubts.append("The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.")
-    elif not locus.in_sample and locus.reference_size is None and misfit.informative:
+    elif not locus.in_sample and locus.reference_size is None and misfit.would_show(stated):
         noise = min(MARGIN * misfit.noise_for(FITS), stated)
     if found.level > CONTRADICTS:
         noise = max(noise, misfit.noise_for((FITS + CONTRADICTS) / 2))
@@ -204,4 +205,4 @@ def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
         finding = f"Allele frequencies differ between the study and the panel (F_ST = {found.divergence:.3f})."
         (found.failures if found.divergence > FAILING_FST else found.doubts).append(finding)
         noise = max(noise, found.divergence / 4)
-    found.noise = FAILED_MARGIN * max(noise, 1 / ASSUMED_PANEL) if found.failures else noise
+    found.noise = FAILED_MARGIN * max(noise, found.noise, 1 / ASSUMED_PANEL) if found.failures else noise
