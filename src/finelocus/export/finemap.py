@@ -1,7 +1,7 @@
 """The .snp, .config and .cred files of FINEMAP 1.4."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from finelocus import tables
 from finelocus.export.part import Part
 from finelocus.io.output import Staging, write_table
 
-LD_SUMMARIES = {"min": np.min, "mean": np.mean, "median": np.median}
+LD_SUMMARIES: dict[str, Callable[..., float]] = {"min": np.min, "mean": np.mean, "median": np.median}
 
 
 def write(parts: Iterable[Part], stage: Staging) -> None:

@@ -91,7 +91,7 @@ def _identifier(text: str) -> str:
 def _members(part: Part, table: pl.DataFrame, signal: Signal, wider: np.ndarray) -> list[dict[str, Any]]:
     inner = signal.best_set.members
     members = np.concatenate([inner, wider[~np.isin(wider, inner)]])
-    columns = {
+    columns: dict[str, Any] = {
         "is95CredibleSet": pl.Series(np.arange(len(members)) < len(inner)),
         "is99CredibleSet": pl.lit(True),
         "logBF": pl.Series(part.log_bf(signal)[members]),

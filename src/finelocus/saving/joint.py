@@ -131,7 +131,7 @@ class _SavedUnion(Saved):
         )
 
 
-class _LoadedAncestries(AncestryFit, LoadedFit):
+class _LoadedAncestries(LoadedFit, AncestryFit):
     """An AncestryFit that answers ``sensitivity()`` from its folder."""
 
 
