@@ -36,7 +36,9 @@ def results(seed: int, rscript: str) -> pl.DataFrame:
     ld = np.abs(np.corrcoef(study.genotypes.T)[study.causal])
     tagged = dict(zip(study.variants["variant_id"], ld.argmax(axis=0), strict=True))
     found = pl.read_csv(printed, separator="\t")
-    return found.with_columns(shared=pl.Series([tagged[a] == tagged[b] for a, b in found[:, :2].rows()]))
+    a, b = (pl.col(hit).replace_strict(tagged) for hit in ("hit1", "hit2"))
+    # A causal variant is matched to the first signal that tags it. A pair with a surplus signal shares nothing.
+    return found.with_columns(shared=(a == b) & pl.struct(a, b).is_first_distinct())
 
 
 def main() -> None:
@@ -47,13 +49,13 @@ def main() -> None:
     if not options.rscript:
         parser.error("Rscript is not on the PATH. Give --rscript.")
     found = pl.concat(results(seed, options.rscript) for seed in range(options.loci))
-    shared, distinct = found.filter("shared")["PP.H4.abf"], found.filter(shared=False)["PP.H3.abf"]
+    shared, distinct = (found.filter(shared=truth)["PP.H4.abf"].to_numpy() for truth in (True, False))
     print("# The export to coloc\n\nWritten by `validation/coloc_export.py`.")
-    print(f"`coloc.bf_bf` read the exports of {options.loci} loci, each with one shared and three distinct pairs.\n")
-    print("| Pairs of signals | Found | Expected | Its mean probability | Its lowest |\n" + "|---" * 5 + "|")
-    for truth, hypothesis, values in (("shared", "H4", shared), ("distinct", "H3", distinct)):
-        print(f"| {truth} | {len(values)} | {hypothesis} | {values.mean():.3f} | {values.min():.3f} |")
-    if len(shared) != options.loci or min(shared.mean(), distinct.mean()) < SURE:
+    print(f"`coloc.bf_bf` read the exports of {options.loci} loci, each with one shared signal.\n")
+    print("| Pairs of signals | Found | Mean P(H4) | Lowest | Highest |\n" + "|---" * 5 + "|")
+    for truth, values in (("shared", shared), ("distinct", distinct)):
+        print(f"| {truth} | {len(values)} | {values.mean():.3f} | {values.min():.3f} | {values.max():.3f} |")
+    if len(shared) != options.loci or shared.mean() < SURE or distinct.max() > 0.5:
         sys.exit("coloc did not give the expected answer.")
 
 

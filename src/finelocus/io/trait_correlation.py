@@ -14,6 +14,7 @@ from finelocus.io.text import read_table
 def read_trait_correlation(path: str | Path, names: Sequence[str]) -> NDArray[np.float64]:
     """The matrix in the order of ``names``. A file with labels may have another order, and further traits."""
     table = read_table(path)
+    table = table.select(column.name for column in table if column.count() or table.is_empty())
     labels = [] if table.columns[0] == "column_1" else table.columns[-len(table) :]
     if table.width == len(table) + 1:
         row_labels, table = table.to_series().to_list(), table[:, 1:]
