@@ -37,8 +37,8 @@ def results(seed: int, rscript: str) -> pl.DataFrame:
     tagged = dict(zip(study.variants["variant_id"], ld.argmax(axis=0), strict=True))
     found = pl.read_csv(printed, separator="\t")
     a, b = (pl.col(hit).replace_strict(tagged) for hit in ("hit1", "hit2"))
-    # A causal variant is matched to the first signal that tags it. A pair with a surplus signal shares nothing.
-    return found.with_columns(shared=(a == b) & pl.struct(a, b).is_first_distinct())
+    # Only variant 1 acts on both traits. It is matched to the first signal of each that tags it.
+    return found.with_columns(shared=(a == 1) & (b == 1) & pl.struct(a, b).is_first_distinct())
 
 
 def main() -> None:
