@@ -39,10 +39,11 @@ class Misfit:
         expected = (self._variance + added) * (1 + added * np.float32(self._max_chi2))
         return np.minimum(self._squares / expected, MAX_MISFIT) @ self._weight
 
-    def would_show(self, noise: float) -> bool:
-        """Whether so much noise would plainly raise the misfit, so that its absence means something."""
+    def speaks_against(self, noise: float) -> bool:
+        """Whether the misfit is plainly less than so much noise would give, or the signals too weak for it to matter."""
         ratio = (1 + TYPICAL_NOISE * noise / self._variance) * (1 + noise * self._max_chi2 / 2)
-        return self.informative and bool(np.minimum(ratio, MAX_MISFIT) @ self._weight > 2 * FITS)
+        plainly_less = self.at(0.0) < np.minimum(ratio, MAX_MISFIT) @ self._weight / 2
+        return self.informative and bool(plainly_less or noise * self._max_chi2 < 0.3)
 
     def noise_for(self, level: float) -> float:
         """The least noise that brings the misfit down to ``level``."""
@@ -64,7 +65,8 @@ def likeness(ld: LDRows, z: Floats) -> float:
 
     It is an intraclass correlation, and 1 if there are too few such variants to tell.
     """
-    sketch = sketch_of(ld, *np.zeros((3, len(z))), width=min(N_PIVOTS, 1 + len(z) // 6))  # blind to z
+    none = np.zeros(len(z))
+    sketch = sketch_of(ld, none, none, none, width=min(N_PIVOTS, 1 + len(z) // 6))  # blind to z
     close = np.abs(sketch.closest_r) > CLOSE_R
     close &= np.bincount(sketch.closest, close)[sketch.closest] > 1
     group, signed = sketch.closest[close], (z * np.sign(sketch.closest_r))[close]

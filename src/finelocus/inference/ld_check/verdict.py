@@ -183,7 +183,7 @@ def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
     if locus.in_sample and found.level > (FITS + CONTRADICTS) / 2:
         noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
         found.doubts.append("The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.")
-    elif not locus.in_sample and locus.reference_size is None and misfit.would_show(stated):
+    elif not locus.in_sample and locus.reference_size is None and misfit.speaks_against(stated):
         noise = min(MARGIN * misfit.noise_for(FITS), stated)
     if found.level > CONTRADICTS:
         noise = max(noise, misfit.noise_for((FITS + CONTRADICTS) / 2))
