@@ -158,6 +158,10 @@ class AncestryFit(Fit):
         """By signal and ancestry: the probability that the signal exists and acts there."""
         return self.joint.acting_probability
 
+    def reweighted(self, prior: Any) -> Fit | None:
+        """The combined fit under another count prior, without the ancestries' own parts."""
+        return self.joint.combined.reweighted(prior)
+
     def with_count_prior(self, prior: Any) -> Fit:
         """The fit under another count prior."""
         return self.refit(count_prior=as_count_prior(prior))

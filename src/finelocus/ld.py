@@ -30,7 +30,7 @@ _NO_STORE = RowSource(
     singles=_read_only(np.empty((0, 0), np.float32)),
     dosages=_read_only(np.empty((0, 0), np.uint8)),
     totals=np.empty(0),
-    index=np.empty(0, np.int64),
+    stored=np.empty(0, np.int64),
     scale=np.empty(0),
     factors=np.empty((0, 0), np.float32),
     polarity=np.empty(0, np.float32),
@@ -44,13 +44,13 @@ class LDRows:
     source: RowSource
 
     def __len__(self) -> int:
-        return len(self.source.index)
+        return len(self.source.stored)
 
-    def take(self, variants: NDArray[np.integer], multiplier: ArrayLike = 1.0) -> LDRows:
+    def take(self, variants: NDArray[np.integer], multiplier: Floats | float = 1.0) -> LDRows:
         """These variants in this order, each multiplied by a number: -1 counts the other allele."""
         s = self.source
         factors = np.ascontiguousarray(s.factors[:, variants] * multiplier, np.float32)
-        return LDRows(s._replace(index=s.index[variants], scale=s.scale[variants] * multiplier, factors=factors))
+        return LDRows(s._replace(stored=s.stored[variants], scale=s.scale[variants] * multiplier, factors=factors))
 
     def plus(self, factors: NDArray[np.floating], polarity: float) -> LDRows:
         """The LD with ``polarity`` times factorsᵀ·factors added."""
@@ -154,7 +154,7 @@ class MatrixLD(LD):
         if excess:
             raise InputError(f"{self.name}: the LD matrix has correlations beyond ±1. Give signed Pearson r.")
         store = {"doubles" if matrix.dtype == np.float64 else "singles": _read_only(matrix)}
-        source = _NO_STORE._replace(index=index, scale=scale, factors=np.empty((0, len(index)), np.float32), **store)
+        source = _NO_STORE._replace(stored=index, scale=scale, factors=np.empty((0, len(index)), np.float32), **store)
         return Selection(LDRows(source), {"no variance in the LD source": constant, "LD missing": incomplete}, repairs)
 
 
@@ -272,7 +272,7 @@ class GenotypeLD(LD):
         source = _NO_STORE._replace(
             dosages=_read_only(self._dosages),
             totals=self._totals,
-            index=index,
+            stored=index,
             scale=scale,
             factors=np.empty((0, len(index)), np.float32),
         )

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from scipy.special import log_ndtr
 
 from finelocus.errors import InputError, require
 from finelocus.kernels.rows import Floats
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.effect import Normal, PiMOM
+from finelocus.pvalues import neg_log10_p
 from finelocus.results import Fit
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def association(fit: Fit, ax: Axes | None = None, *, signal: int = 1) -> Axes:
     """−log₁₀ p along the chromosome, coloured by r² with the lead of the signal that has this number."""
     r2, lead = _ld_with_lead(fit, signal)
     ax = ax or _new_axes()
-    x, y = _along_chromosome(fit, ax), _minus_log10_p(fit.source.inputs()["z"].to_numpy())
-    ax.axhline(float(_minus_log10_p(np.array(GENOME_WIDE_Z))), color="0.4", linewidth=0.7, linestyle="--", zorder=0)
+    x, y = _along_chromosome(fit, ax), neg_log10_p(fit.source.inputs()["z"].to_numpy())
+    ax.axhline(neg_log10_p(np.array([GENOME_WIDE_Z]))[0], color="0.4", linewidth=0.7, linestyle="--", zorder=0)
     _points(ax, x[np.isnan(r2)], y[np.isnan(r2)], color=GREY)
     if lead is not None:
         order = np.argsort(r2)[: np.count_nonzero(~np.isnan(r2))]
@@ -216,10 +216,6 @@ def _ld_with_lead(fit: Fit, number: int) -> tuple[Floats, int | None]:
         lead = fit.candidates.variants[details.signal_groups[rows[0]]]
         return details.signal_ld[rows[0]].astype(np.float64) ** 2, int(lead)
     return np.full(len(fit.pip), np.nan), None
-
-
-def _minus_log10_p(z: Floats) -> Floats:
-    return -(log_ndtr(-np.abs(z)) + math.log(2)) / math.log(10)
 
 
 def _name(fit: Fit, variant: int) -> str:

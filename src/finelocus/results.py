@@ -167,10 +167,9 @@ class Fit:
 
     @property
     def _cap_binds(self) -> bool:
-        reach = self.settings.count_prior.max_count
-        if reach is not None:
-            return reach > self.evidence.cap
-        return self.evidence.cap < self.n_variants and self.posterior.counts[-1] > MAX_MASS_AT_CAP
+        reach, cap = self.settings.count_prior.max_count, self.evidence.cap
+        beyond = cap < (self.n_variants if reach is None else reach)
+        return beyond and (self._log_prior[-1] == -np.inf or self.posterior.counts[-1] > MAX_MASS_AT_CAP)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -179,7 +178,7 @@ class Fit:
         if not self.converged:
             warnings.append(
                 f"The sampler used up its budget before it converged: the largest Monte Carlo error of a PIP is "
-                f"{self.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise --max-sweeps (MCMC(max_sweeps=...) in Python)."
+                f"{self.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise --max-sweeps (max_sweeps of MCMC)."
             )
         if self._cap_binds:
             warnings.append(f"The posterior presses on the limit of {self.evidence.cap} causal variants. Check the LD.")
@@ -201,8 +200,8 @@ class Fit:
         ]
         if linked:
             warnings.append(
-                f"Signals {', '.join(linked)} are in LD. One causal variant that is absent from the data, and that they "
-                "both tag, would look the same."
+                f"Signals {', '.join(linked)} are in LD. One causal variant that is absent from the data, and that "
+                "they both tag, would look the same."
             )
         return warnings
 

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MCMC:
-    """The sampler. It stops when no PIP's Monte Carlo error exceeds ``target_mcse``, or after ``max_sweeps`` in all."""
+    """The sampler. It stops when no PIP's Monte Carlo error exceeds ``target_mcse``, or after ``max_sweeps`` in all.
+
+    A costly sweep, with more than five causal variants or with overlapping samples, counts as several.
+    """
 
     chains: int = 8
     target_mcse: float = 0.01

@@ -1,7 +1,7 @@
 """Signals and credible sets.
 
-A signal is a group of variants that stand in for one another as the cause of one association. The groups are formed once
-per fit, so that a signal can be followed from one prior to the next.
+A signal is a group of variants that stand in for one another as the cause of one association. The groups are formed
+once per fit, so that a signal can be followed from one prior to the next.
 """
 
 from __future__ import annotations
@@ -40,7 +40,8 @@ class CredibleSet:
         return len(self.members)
 
     def __repr__(self) -> str:
-        return f"CredibleSet(lead={self.lead}, size={len(self)}, coverage={self.coverage:.3f}, min_abs_r={self.min_abs_r:.2f})"
+        reached = f"coverage={self.coverage:.3f}, min_abs_r={self.min_abs_r:.2f}"
+        return f"CredibleSet(lead={self.lead}, size={len(self)}, {reached})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ class Candidates:
         weight = evidence.draw_share[crowded] * posterior.counts[evidence.draw_counts[crowded]]
         growth = _Growth(self, pip, self.draws[crowded], weight)
         groups = np.flatnonzero(np.bincount(self.group, pip) >= MIN_PROBABILITY)
-        pure = {int(group): growth.grow(group, MIN_PURITY) for group in groups}
+        pure = {int(group): growth.grow(int(group), MIN_PURITY) for group in groups}
         # Signals are numbered by the coverage that they can reach, so numbers have no gaps and do not depend on it.
         ranked = sorted(pure, key=lambda g: (-min(pure[g][1][0, -1], 0.995), -abs(self.z[pure[g][0][0]])))
         chances = {g: self.probability(evidence, posterior, g) for g in ranked}

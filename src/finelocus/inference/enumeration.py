@@ -135,7 +135,7 @@ def _one_count(problem: Problem, k: int) -> tuple[float, Floats, Integers, Float
     finer = points > FIRST_POINTS
     log_mass[finer] = log_weight[finer] + log_bayes_factors(problem, members[finer], points[finer], patterns[finer])
     share = normalised(log_mass)
-    inclusion = np.array([np.bincount(plane.ravel() + 1, np.repeat(share, k), size + 1)[1:] for plane in draws])
+    inclusion = np.array([np.bincount(plane.ravel() + 1, np.repeat(share, k), size + 1)[1:] for plane in draws], float)
     log_z = log_mass.max() - np.log(share.max())
     if len(share) > MAX_DRAWS_PER_COUNT:
         hits = np.diff(np.floor(np.cumsum(share) * MAX_DRAWS_PER_COUNT + 0.5), prepend=0)

@@ -10,7 +10,7 @@ from finelocus.errors import InputError
 from finelocus.inference.enumeration import enumerate_all, n_configurations
 from finelocus.inference.mcmc import FIRST_CAP, Run, count_cap, sample
 from finelocus.inference.model import single_study
-from finelocus.inference.problem import Problem
+from finelocus.inference.problem import MAX_COUNT, Problem
 from finelocus.inference.source import assemble
 from finelocus.inference.study import Study, prepare
 from finelocus.kernels.rows import Floats
@@ -71,7 +71,8 @@ def fit_study(study: Study, check: LDCheck, settings: Settings) -> Fit:
 def run_engine(problem: Problem, settings: Settings) -> Run:
     """Run the engine that the settings name, or else the cheaper one."""
     prior, engine = settings.count_prior, settings.engine
-    prior.log_pmf(1, len(problem))  # refuses mass on counts above the number of variants
+    if prior.log_pmf(min(len(problem), MAX_COUNT), len(problem)).max() == -np.inf:
+        raise InputError(f"{prior} asks for more than the limit of {MAX_COUNT} causal variants. Allow smaller counts.")
     if engine is None:
         size = n_configurations(problem, count_cap(prior, len(problem), FIRST_CAP))
         engine = Enumerate() if size <= max(CHEAP_TO_ENUMERATE, len(problem) + 1) else MCMC()

@@ -25,6 +25,8 @@ FIRST_SWEEPS = 24  # per chain
 BURN_IN = 3
 MAX_PIP_OUTSIDE_POOL = 0.004
 LONG_RUN_MARGIN = 1.2
+CHEAP_COUNT = 5  # a sweep at a larger count costs the budget the square of their ratio
+OVERLAP_COST = 5  # and so many times more with correlated studies
 MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
 
 
@@ -37,11 +39,14 @@ class Run:
 
 
 def count_cap(prior: CountPrior, n_variants: int, wanted: int) -> int:
-    """The largest count to consider: all that a finite prior allows, or ``wanted`` for an unbounded one."""
-    limit = min(n_variants, MAX_COUNT)
-    if prior.max_count is not None and prior.max_count > MAX_COUNT:
-        raise InputError(f"The count prior reaches {prior.max_count} causal variants; the limit is {MAX_COUNT}.")
-    return min(limit, wanted if prior.max_count is None else max(prior.max_count, 1))
+    """The largest count to consider: all that a short prior allows, or else the first with mass from ``wanted`` on."""
+    if prior.max_count is not None and prior.max_count <= 2 * FIRST_CAP:
+        return min(n_variants, max(prior.max_count, 1))
+    limit = min(n_variants, MAX_COUNT, prior.max_count or MAX_COUNT)
+    if prior.max_count is None or wanted >= limit:
+        return min(limit, wanted)
+    allowed = np.flatnonzero(prior.log_pmf(limit, n_variants)[wanted:] > -np.inf)
+    return wanted + int(allowed[0]) if len(allowed) else limit
 
 
 def sample(problem: Problem, prior: CountPrior, engine: MCMC, seed: int) -> Run:
@@ -80,6 +85,7 @@ def _sample_up_to(
     log_z = np.concatenate([[0], np.cumsum(estimates.log_steps(runner.tally)[0])])
     if not np.isfinite(log_prior + log_z).any():
         raise no_allowed_count()
+    cost = max(1, round((len(modes[0].slots) / CHEAP_COUNT) ** 2)) * (OVERLAP_COST if runner.problem.correlated else 1)
     done, budget = 0, engine.max_sweeps // chains
     sweeps = min(FIRST_SWEEPS, budget)
     while True:
@@ -95,7 +101,7 @@ def _sample_up_to(
             if not done:
                 states[chain] = runner.advance(states[chain], plan._replace(sweeps=BURN_IN, full_every=BURN_IN))
             states[chain] = runner.advance(states[chain], plan._replace(group=chain))
-        done, budget = done + sweeps, budget - sweeps
+        done, budget = done + sweeps, budget - sweeps * cost
         steps, step_mcse = estimates.log_steps(runner.tally)
         log_z = np.concatenate([[0], np.cumsum(steps)])
         mean, mcse, spent = estimates.inclusion(runner.tally, pool)
@@ -105,6 +111,7 @@ def _sample_up_to(
             for plane in range(mean.shape[1])
         ]
         posteriors = [evidence.posterior(log_prior) for evidence in planes]
+        cost = max(cost, round((float(posteriors[0].counts @ np.arange(cap + 1)) / CHEAP_COUNT) ** 2))
         if open_ended and posteriors[0].counts[-1] > MAX_MASS_AT_CAP:
             return None
         shortfall = max(posterior.pip_mcse.max() for posterior in posteriors) / engine.target_mcse
@@ -115,8 +122,8 @@ def _sample_up_to(
         # Errors are estimated from a few chains, and a long run has many chances to stop on a lucky estimate.
         shortfall *= LONG_RUN_MARGIN if done > 5 * FIRST_SWEEPS else 1
         converged = shortfall <= 1 and posteriors[0].rough_mass <= MAX_ROUGH_MASS / 2
-        sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, budget)
-        if converged or sweeps == 0:
+        sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, 0.7, 4)) + 1, budget // cost)
+        if converged or sweeps <= 0:
             return _finish(runner, planes)
         if posteriors[0].pip[pool:].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
             (runner, states), done = _pooled(runner, states), 0
@@ -189,7 +196,7 @@ def _sampling_weights(log_posterior: Floats, log_z: Floats) -> Floats:
 def _finish(runner: Runner, planes: list[Evidence]) -> Run:
     problem, tally = runner.problem, runner.tally
     rows, share = estimates.thinned_samples(tally)
-    draws = problem.input_rows(tally.samples[rows, 2:])
+    draws = problem.input_rows(tally.samples[rows, 2:].astype(np.int64))
     acting = [draws, *(np.where(tally.patterns[rows] >> study & 1, draws, -1) for study in range(len(planes) - 1))]
     evidence, *by_study = (
         replace(

@@ -10,11 +10,11 @@ import numpy as np
 from finelocus.kernels.cache import RowCache, empty_cache
 from finelocus.kernels.conditional import Model, Work, empty_work
 from finelocus.kernels.patterns import Patterns
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.ld import LDRows
 from finelocus.priors.configuration import log_elementary_symmetric
 
-MAX_COUNT = 100
+MAX_COUNT = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,11 @@ class Problem:
         longest = min(len(self), MAX_COUNT)
         return empty_cache([rows.source for rows in self.ld], 2 * longest), empty_work(self.model, longest)
 
+    @property
+    def correlated(self) -> bool:
+        """Whether this is a joint model of studies with people in common."""
+        return self.patterns is not None and len(self.patterns.omega) > 0
+
     @cached_property
     def weighted(self) -> bool:
         """Whether some variants are likelier than others beforehand."""
@@ -62,7 +67,7 @@ class Problem:
         k = np.arange(cap)
         return np.concatenate([[0], np.cumsum(np.log((len(self) - k) / (k + 1)))])
 
-    def per_input(self, values: Floats, filler: float = 0.0) -> Floats:
+    def per_input(self, values: Floats | Singles, filler: float = 0.0) -> Floats:
         """Spread the last axis over the input's variants, with ``filler`` for those left out."""
         spread = np.full((*values.shape[:-1], self.n_input), filler)
         spread[..., self.variants] = values

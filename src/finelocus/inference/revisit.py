@@ -1,5 +1,7 @@
 """Work out a fit's details, by going back over the configurations that the engine found."""
 
+from typing import Any
+
 import numpy as np
 
 from finelocus.details import QUANTILES, Details
@@ -41,7 +43,7 @@ def work_out(study: Study, settings: Settings, evidence: Evidence, candidates: C
     in_study = np.argsort(study.variants)[np.searchsorted(np.sort(study.variants), problem.variants)]
     units = (effect_units(study) / np.sqrt(np.maximum(study.information, 1e-9)))[in_study][wanted]
     effects = np.full((evidence.cap + 1, len(wanted), 2 + len(QUANTILES)), np.nan, np.float32)
-    by_signal, log_totals = np.zeros((len(groups), len(problem))), np.zeros((len(groups), 2))
+    by_signal, scans = np.zeros((len(groups), len(problem))), np.zeros(len(groups))
     cache, work = problem.workspace()
     work.random[0] = settings.seed % 2**63
     for k in np.flatnonzero(counts[1:] >= MIN_COUNT_WEIGHT) + 1:
@@ -58,13 +60,10 @@ def work_out(study: Study, settings: Settings, evidence: Evidence, candidates: C
             np.zeros((len(wanted), 3, model.prior.mixture.shape[1])),
             work._replace(odds=model.prior.mixture[0].copy()),
         )
-        revisit(model, cache, work, slots, signal, np.empty((4, MAX_COUNT)), wanted, moments, by_signal, log_totals)
+        revisit(model, cache, work, slots, signal, np.empty((4, MAX_COUNT)), wanted, moments, by_signal, scans)
         effects[k] = _summaries(moments, units * np.sqrt(study.tempering if k > 1 else 1))
 
-    scans = np.maximum(log_totals[:, :1], 1)
-    log_bf = (
-        np.log(np.maximum(by_signal / scans, SMALLEST_SHARE)) + log_totals[:, 1:] / scans - problem.model.log_weight
-    )
+    log_bf = by_signal / np.maximum(scans, 1)[:, None] - problem.model.log_weight
     orientation = np.sign(study.to_user[in_study])
     firsts = place[candidates.variants[groups]]
     ld = problem.ld[0].rows(firsts) * orientation * orientation[firsts, None]
@@ -98,7 +97,7 @@ def _top_configurations(
     problem: Problem, place: Integers, evidence: Evidence, counts: Floats
 ) -> tuple[Integers, Floats, Floats, Floats]:
     """Each count's most probable configurations, with log r(C | k), log BF and P(C | k, data)."""
-    log_total_weight, parts = problem.log_total_weight(evidence.cap), []
+    log_total_weight, parts = problem.log_total_weight(evidence.cap), list[tuple[Any, ...]]()
     for k in np.flatnonzero((counts >= MIN_COUNT_WEIGHT) | (np.arange(len(counts)) == 0) | np.isinf(evidence.sweeps)):
         own = evidence.draw_counts == k
         if k == 0:
@@ -127,7 +126,7 @@ def _top_configurations(
         else:
             posterior = np.exp(np.minimum(log_share + log_bf - evidence.log_evidence[k], 0))
             posterior /= max(posterior.sum(), 1)
-        padded = np.pad(distinct[top], ((0, 0), (0, evidence.cap - k)), constant_values=-1)
+        padded = np.pad(distinct[top], ((0, 0), (0, evidence.cap - int(k))), constant_values=-1)
         parts.append((padded, log_share, log_bf, posterior))
-    members, log_share, log_bf, posterior = map(np.concatenate, zip(*parts, strict=True))
+    members, log_share, log_bf, posterior = (np.concatenate(column) for column in zip(*parts, strict=True))
     return members, log_share, log_bf, posterior

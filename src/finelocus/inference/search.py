@@ -23,8 +23,8 @@ MAX_TRIES = 8  # per round
 def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
     """Distinct local optima, best first.
 
-    Greedy selection gives the first. Then none, one or two of the best mode's variants are replaced by the best variants
-    and pairs given the rest, until that finds nothing better.
+    Greedy selection gives the first. Then none, one or two of the best mode's variants are replaced by the best
+    variants and pairs given the rest, until that finds nothing better.
     """
     plan = Plan(log_count_weight, sweeps=2 * len(log_count_weight) + 4, dwell=1)
     modes = [runner.advance(runner.start(), plan)]
@@ -64,7 +64,7 @@ def _alternatives(runner: Runner, modes: list[State], log_count_weight: Floats) 
         closeness = _closeness(runner, slots[:, 0])
         couples = sorted(combinations(range(count), 2), key=lambda pair: -closeness[pair])[:MAX_LINKED_PAIRS]
         linked = [pair for pair in couples if closeness[pair] > LINKED_R or count == cap]
-    rests = [np.delete(slots, removed, axis=0) for removed in ([], *range(count), *linked)]
+    rests = [slots, *(np.delete(slots, removed, axis=0) for removed in (*range(count), *linked))]
     added = np.array([1] * SINGLES + [2] * CLIMBS)
     cost = np.append(log_count_weight - EFFECT_COST * np.arange(cap + 1), [-np.inf, -np.inf])
     sizes = np.array([len(rest) for rest in rests])[:, None] + added
@@ -88,5 +88,5 @@ def _alternatives(runner: Runner, modes: list[State], log_count_weight: Floats) 
     offered = [slots for _, slots in sorted(offers, key=lambda offer: -offer[0])]
     if not offered:
         return []
-    same = np.tril(_sameness(runner, [*(mode.slots for mode in modes), *offered]), -1).any(axis=1)[len(modes) :]
-    return [slots for slots, known in zip(offered, same, strict=True) if not known][:MAX_TRIES]
+    same = np.tril(_sameness(runner, [*(mode.slots for mode in modes), *offered]), -1).sum(axis=1)
+    return [slots for slots, known in zip(offered, same[len(modes) :], strict=True) if not known][:MAX_TRIES]

@@ -132,11 +132,11 @@ def ld_warnings(locus: Locus, check: LDCheck) -> list[str]:
         outcome = "" if size == ASSUMED_PANEL else f" The statistics {found}."
         warnings.append(
             f"The LD's origin is not stated, so a panel of {ASSUMED_PANEL} people was assumed unless the data show "
-            f"otherwise.{outcome} State it with --in-sample or --reference-size (in_sample or reference_size in Python)."
+            f"otherwise.{outcome} State it with --in-sample or --reference-size (in Python, with underscores)."
         )
     if check.n_undersampled:
         warnings.append(
-            f"The sample size is uneven: {check.n_undersampled:,} variants were measured in fewer people than the rest. "
+            f"The sample size is uneven: {check.n_undersampled:,} variants were measured in fewer people. "
             "Their z was completed from their neighbours."
         )
     return warnings

@@ -27,15 +27,14 @@ class RowCache(NamedTuple):
 
 def empty_cache(sources: Sequence[RowSource], at_least: int) -> RowCache:
     """A cache with room for ``at_least`` rows, and more if they fit in CACHE_BYTES."""
-    size = len(sources[0].index)
+    size = len(sources[0].stored)
     places = min(size, max(at_least, CACHE_BYTES // (4 * size * len(sources))))
     addresses = [[(a.__array_interface__["data"][0], a.shape[0], a.shape[-1]) for a in source] for source in sources]
     rows = np.empty((len(sources), places, size), np.float32)
     return RowCache(np.array(addresses), rows, np.full(size, -1), np.zeros((4, max(places, 2)), np.int64))
 
 
-@intrinsic
-def _array_at(_: Any, record: Any, dtype: Any) -> Any:
+def _typed_array_at(_: Any, record: Any, dtype: Any) -> Any:
     """The C-ordered array described by (address, length) or (address, rows, columns).
 
     numba.carray would need reference counting.
@@ -54,6 +53,9 @@ def _array_at(_: Any, record: Any, dtype: Any) -> Any:
         return array._getvalue()
 
     return kind(record, dtype), generate
+
+
+_array_at: Any = intrinsic(_typed_array_at)
 
 
 @subkernel

@@ -11,9 +11,10 @@ from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.rows import Floats, Integers
-from finelocus.kernels.scalars import f32, fast_exp, largest
+from finelocus.kernels.scalars import f32, fast_exp, i64, largest
 from finelocus.kernels.scan import SHARE, TINY, study_log_bf
 
+DEEPEST = 69  # log units below the best variant, where a log Bayes factor is cut off so that it stays finite
 POINTS = 12  # of the lattice from which a configuration's effects are drawn
 
 
@@ -42,20 +43,20 @@ def revisit(
     wanted: Integers,
     moments: Floats,
     by_signal: Floats,
-    log_totals: Floats,
+    scans: Floats,
 ) -> None:
     """Draw each configuration's effects, then scan each of its slots given the others.
 
     ``moments`` (wanted variant, power 0 to 2, component) sums the variant's probability of filling the slot with that
-    component, times that power of its effect. For a slot whose variant has a ``signal``, ``by_signal`` sums the slot's
-    distribution, and ``log_totals`` (signal, 2) counts the scans and sums the logs of their total Bayes factors.
+    component, times that power of its effect. For a slot whose variant has a ``signal``, ``by_signal`` sums each
+    variant's log weight in that slot, and ``scans`` counts the times.
     """
-    size, study, share = len(model.log_weight), np.int64(0), work.spare[SHARE]
+    size, study, share = len(model.log_weight), i64(0), work.spare[SHARE]
     for j in range(size):
         work.survivors[j] = j
     for i in range(len(configurations)):
         slots = configurations[i]
-        if integrate(model, cache, work, slots, study, np.int64(POINTS), draws) == -np.inf:
+        if integrate(model, cache, work, slots, study, i64(POINTS), draws) == -np.inf:
             continue
         last = len(slots) - 1
         for turn in range(len(slots)):
@@ -64,16 +65,17 @@ def revisit(
             study_log_bf(model, work, study, work.survivors, share)
             for j in range(size):
                 share[j] += model.log_weight[j]
-            top, total = largest(share), 0.0
+            top, total, own = largest(share), 0.0, signal[slots[last, 0]]
+            for other in range(last):
+                if signal[slots[other, 0]] == own:  # given its own signal, a slot says nothing of that signal
+                    own = -1
+            if own >= 0:
+                scans[own] += 1
+                for j in range(size):
+                    by_signal[own, j] += max(share[j], top - DEEPEST)
             for j in range(size):
                 share[j] = fast_exp(share[j] - top)
                 total += share[j]
-            own = signal[slots[last, 0]]
-            if own >= 0:
-                log_totals[own, 0] += 1
-                log_totals[own, 1] += top + math.log(total)
-                for j in range(size):
-                    by_signal[own, j] += share[j] / total
             for row in range(len(wanted)):
                 if share[wanted[row]] > f32(1e-9):
                     _add_moments(model, work, wanted[row], share[wanted[row]] / total, moments[row])

@@ -1,8 +1,8 @@
 """A configuration's Bayes factor as a number, for enumeration and for reporting.
 
 With M = L Lᵀ the LD among the members and y = L⁻¹ z, the likelihood ratio is exp(|y|² / 2 - |Lᵀλ - y|² / 2). Taking the
-members from last to first, each effect's integral is the one-variant h(t, s), at a t that depends on the effects already
-drawn. The product of these is averaged over a lattice of draws.
+members from last to first, each effect's integral is the one-variant h(t, s), at a t that depends on the effects
+already drawn. The product of these is averaged over a lattice of draws.
 """
 
 import math

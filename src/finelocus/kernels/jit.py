@@ -45,7 +45,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     try:
         # Kernels allocate nothing, so reference counting is off: it would cost more than a short scan does.
         # These fastmath flags let sums vectorise and keep the tests for NaN and infinity.
-        decorate = numba.njit(
+        decorate = numba.njit(  # type: ignore[call-overload]
             cache=folder is not None and not options,
             nogil=True,
             error_model="numpy",

@@ -7,15 +7,13 @@ the move, after it or both, so that the three moves are a merge, a split and an 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import OFF, Model, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.patterns import Patterns
 from finelocus.kernels.rows import Floats, Integers, Singles
-from finelocus.kernels.scalars import pick, uniform
+from finelocus.kernels.scalars import flag, pick, uniform
 from finelocus.kernels.scan import draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, JUMP, Tally, record_event
 
@@ -102,8 +100,8 @@ def jump(
         if not _resized(work, slots[kept], slots[spare]):
             return count
     else:
-        log_old = -math.log(_proposal_density(model, work, proposal, slots[kept], np.bool_(False)))
-        log_new = -math.log(_proposal_density(model, work, proposal, slots[spare], np.bool_(True)))
+        log_old = -math.log(_proposal_density(model, work, proposal, slots[kept], flag(False)))
+        log_new = -math.log(_proposal_density(model, work, proposal, slots[spare], flag(True)))
         for slot in range(kept):
             if slots[slot, 0] == slots[spare, 0]:
                 return count

@@ -103,7 +103,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
 
 @subkernel
 def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: Integers, draw: bool) -> float:
-    """Go through the studies, drawing (or reading) whether the effect is there, and return the log importance weight."""
+    """Go through the studies, drawing (or reading) whether the effect is there. Return the log importance weight."""
     moments, mixture, n_studies = patterns.moments, model.prior.mixture, len(patterns.omega)
     t2, s2, h = work.spare[2, :1], work.spare[3, :1], work.spare[4, :1]
     log_weight, acting = 0.0, 0

@@ -1,4 +1,4 @@
-"""Search for variants, or pairs of them, that explain a study once the effects of the other slots are free to change."""
+"""Search for variants, or pairs of them, that explain a study once the other slots' effects are free to change."""
 
 import numpy as np
 

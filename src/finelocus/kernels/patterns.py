@@ -8,7 +8,7 @@ import numpy as np
 from finelocus.kernels.conditional import ACTIVE, OFF, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.rows import Floats, Integers, Singles
-from finelocus.kernels.scalars import f32, fast_exp, uniform
+from finelocus.kernels.scalars import f32, fast_exp, i64, uniform
 
 
 class Patterns(NamedTuple):
@@ -85,13 +85,13 @@ def probability_of_acting(patterns: Patterns, work: Work, survivor: int, study: 
     """The probability that a survivor of the last scan, if chosen, acts in the study."""
     if len(patterns.omega):
         return 1.0 * (patterns.particles[survivor, 1 + study] != OFF)
-    return _odds_of_acting(patterns, work, survivor, study, np.int64(0), np.int64(0))
+    return _odds_of_acting(patterns, work, survivor, study, i64(0), i64(0))
 
 
 @subkernel
 def draw_pattern(patterns: Patterns, work: Work, survivor: int, slot: Integers) -> None:
     """Set the slot's components to 0 in the studies where it acts, and to OFF elsewhere."""
-    acting = np.int64(0)
+    acting = i64(0)
     for study in range(len(work.lanes)):
         acts = uniform(work.random) < _odds_of_acting(patterns, work, survivor, study, study, acting)
         slot[1 + study] = 0 if acts else OFF

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.scalars import i64
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -17,7 +18,7 @@ PEOPLE_PER_SUM = 32768  # so many products of two bytes fit a 32-bit sum
 class RowSource(NamedTuple):
     """r[i, j] = scale[i] scale[j] raw[i, j] + Σ_c polarity[c] factors[c, i] factors[c, j].
 
-    raw is read at ``index`` from whichever of the three stores is not empty. Selecting, reordering, recoding,
+    raw is read at ``stored`` from whichever of the three stores is not empty. Selecting, reordering, recoding,
     projecting out covariates and conditioning all change only the small arrays, never the store.
     """
 
@@ -25,7 +26,7 @@ class RowSource(NamedTuple):
     singles: Singles  # a square matrix
     dosages: NDArray[np.uint8]  # variants by people; raw is the centred cross-product
     totals: Floats  # per stored variant, its sum of dosages over the root of the number of people
-    index: Integers
+    stored: Integers
     scale: Floats
     factors: Singles
     polarity: Singles
@@ -46,8 +47,8 @@ def _cross_product(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> float:
 @subkernel
 def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Singles) -> None:
     """Write the LD between ``variant`` and the variants from ``start`` to ``stop`` into that part of ``row``."""
-    index, scale, out = source.index[start:stop], source.scale[start:stop], row[start:stop]
-    stored, own = source.index[variant], source.scale[variant]
+    index, scale, out = source.stored[start:stop], source.scale[start:stop], row[start:stop]
+    stored, own = source.stored[variant], source.scale[variant]
     if len(source.doubles):
         doubles = source.doubles[stored]
         for i in range(len(out)):
@@ -70,7 +71,7 @@ def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Single
 def fill_rows(source: RowSource, variants: Integers, rows: Singles) -> None:
     """Write each of ``variants``' whole row of LD into ``rows``."""
     for a in range(len(variants)):
-        fill_row(source, variants[a], np.int64(0), rows.shape[1], rows[a])
+        fill_row(source, variants[a], i64(0), rows.shape[1], rows[a])
 
 
 @kernel

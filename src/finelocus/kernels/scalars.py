@@ -1,18 +1,23 @@
 """Scalar building blocks that the compiler can vectorise."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.kernels.jit import subkernel
 
-f32 = np.float32
+f32: Callable[[Any], Any] = np.float32
+# numba compiles a function anew for each literal that it is called with, unless the literal is wrapped.
+i64: Callable[[int], Any] = np.int64
+flag: Callable[[bool], Any] = np.bool_
 Random = NDArray[np.uint64]  # one word: the state of a SplitMix64 stream
 
 
 @subkernel
-def fast_exp(x: np.float32) -> np.float32:
+def fast_exp(x: float) -> float:
     """exp(x) for x < 88, to a relative 4e-6, and 0 below -80. Six times faster than libm's, which is not vectorised."""
     power = max(x, f32(-80)) * f32(1.44269504)
     whole = np.floor(power + f32(0.5))
@@ -23,13 +28,13 @@ def fast_exp(x: np.float32) -> np.float32:
 
 
 @subkernel
-def largest(values: NDArray[np.float32]) -> np.float32:
+def largest(values: NDArray[np.float32]) -> float:
     """The maximum. Comparing bit patterns vectorises; comparing floats does not unless NaN is ruled out."""
     best = np.int32(-(2**31))
     for i in range(len(values)):
         bits = f32(values[i]).view(np.int32)
         best = max(best, np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)))
-    return np.int32(best ^ ((best >> 31) & 0x7FFFFFFF)).view(np.float32)
+    return f32(np.int32(best ^ ((best >> 31) & 0x7FFFFFFF)).view(np.float32))
 
 
 @subkernel

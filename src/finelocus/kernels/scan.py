@@ -22,7 +22,7 @@ from finelocus.kernels.marginal import component_odds, look_up
 from finelocus.kernels.overlap import factorise_effects, weigh_overlapping
 from finelocus.kernels.patterns import Patterns, draw_pattern, log_pattern_prior, sum_patterns
 from finelocus.kernels.rows import Integers, Singles
-from finelocus.kernels.scalars import f32, fast_exp, largest, pick, uniform
+from finelocus.kernels.scalars import f32, fast_exp, i64, largest, pick, uniform
 
 SHARE, BOUND = 0, 1  # planes of Work.spare
 NEGLIGIBLE = 6.0  # variants that are skipped hold under e⁻⁶ of the slot, by a bound that is some e⁴ too high
@@ -67,7 +67,7 @@ def hold(patterns: Patterns | None, slot: Integers, filled: bool) -> None:
 
 
 @subkernel
-def _survivors(bound: Singles, threshold: np.float32, survivors: Integers) -> int:
+def _survivors(bound: Singles, threshold: float, survivors: Integers) -> int:
     count = 0
     for start in range(0, len(bound), BLOCK):
         block = bound[start : start + BLOCK]
@@ -96,7 +96,7 @@ def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work,
     """Fill SHARE with the survivors' conditional probabilities, and return the log of their total weight."""
     survivors, share = work.survivors[:count], work.spare[SHARE, :count]
     if patterns is None:
-        study_log_bf(model, work, np.int64(0), survivors, share)
+        study_log_bf(model, work, i64(0), survivors, share)
     elif len(patterns.omega):
         effects = factorise_effects(model, patterns, cache, slots)[0]
         weigh_overlapping(model, patterns, cache, work, effects, survivors, share)

@@ -43,7 +43,8 @@ def balance_flows(tally: Tally, weight: Floats, centre: Floats, flow: Floats, sl
     For any c, Z[k + 1] / Z[k] is exp(c) times the rate of moves up over the rate of moves down, where a move up is
     accepted with probability logistic(log_odds - c). The estimate is best at the c that balances the two. That c is
     left in ``centre``, and the weighted acceptances in ``flow`` (kind, group, k). ``weight`` (kind, group, count) is
-    what one event counts for. ``slope`` (4 by k) is scratch, and ends with the gap between the two sides' odds in row 3.
+    what one event counts for. ``slope`` (4 by k) is scratch, and ends with the gap between the two sides' odds in row
+    3.
     """
     n_events, boundaries = tally.filled[N_EVENTS], len(centre)
     for k in range(boundaries):

@@ -11,11 +11,10 @@ from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
 from finelocus.pvalues import neg_log10_p
 from finelocus.report.methods import is_combined, is_part, sampler
-from finelocus.results import REWEIGHTED_SLACK, Fit
+from finelocus.results import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
 from finelocus.settings import MCMC
 
 SMALLEST_PIP = 1e-3  # a variant that is below this at every count is below it under every prior, and is not followed
-MAX_PIP_OUTSIDE = 0.01  # as in Fit.reweighted
 UNITS = 100_000  # probabilities by count travel as whole numbers of these parts
 DIGITS = {"z": 2, "log_p": 2, "expected_z": 2, "pip": 4, "pip_mcse": 4}
 

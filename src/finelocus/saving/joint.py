@@ -173,7 +173,7 @@ def _resampler(record: dict[str, Any], fits: list[Any]) -> Callable[[Settings, f
                 loci.append(fit.source.locus())
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-        checked = import_module("finelocus.inference.joint.fit")._checked(record["kind"], loci, record["names"])
+        checked = import_module("finelocus.inference.joint.fit").lined_up(record["kind"], loci, record["names"])
         return replace(checked.overlapping(record["trait_correlation"]), warnings=tuple(record["data_warnings"]))
 
     return lambda settings, sharing: data().fit(settings, by_sample_size, sharing)

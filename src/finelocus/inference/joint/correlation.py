@@ -30,7 +30,7 @@ def checked_correlation(values: ArrayLike, n_traits: int) -> Floats:
         or not np.allclose(matrix.diagonal(), 1)
     ):
         raise InputError(
-            f"trait_correlation: give one number, or a symmetric {n_traits} by {n_traits} matrix with 1 on its diagonal."
+            f"trait_correlation: give one number, or a symmetric {n_traits} by {n_traits} correlation matrix."
         )
     if np.linalg.eigvalsh(matrix)[0] < MIN_EIGENVALUE:
         raise InputError("trait_correlation is singular or nearly so. Leave out a trait that the others determine.")

@@ -58,7 +58,7 @@ def finemap_traits(
 
     The other arguments are those of ``finemap``. The default effect prior follows each trait's sample size.
     """
-    data = _checked("traits", loci, names)
+    data = lined_up("traits", loci, names)
     data = data.overlapping(trait_correlation)
     if count_prior is None and len(loci) > 1:
         count_prior = CountPrior.poisson(len(loci) / data.pattern_prior(sharing).mean_size)
@@ -85,7 +85,7 @@ def finemap_ancestries(
     ``presence`` is the prior probability that a causal variant has a detectable effect in a given study. The other
     arguments are those of ``finemap``.
     """
-    data = _checked("ancestries", loci, names)
+    data = lined_up("ancestries", loci, names)
     settings = data.settings(count_prior, effect_prior, weights, coverage, engine, seed)
     return _as_fit(data.fit(settings, effect_prior is None, presence))
 
@@ -94,7 +94,8 @@ def _as_fit(joint: JointFit) -> AncestryFit:
     return AncestryFit(**{field.name: getattr(joint.combined, field.name) for field in fields(Fit)}, joint=joint)
 
 
-def _checked(kind: Literal["traits", "ancestries"], loci: Sequence[Locus], names: Sequence[str] | None) -> _JointData:
+def lined_up(kind: Literal["traits", "ancestries"], loci: Sequence[Locus], names: Sequence[str] | None) -> JointData:
+    """Check each locus against its LD, and match their variants."""
     if not isinstance(loci, Sequence) or len(loci) == 0 or not all(isinstance(locus, Locus) for locus in loci):
         raise InputError(f"Give the {kind} as a list with a Locus for each.")
     labels = tuple(map(str, names)) if names is not None else tuple(f"study{s + 1}" for s in range(len(loci)))
@@ -104,11 +105,11 @@ def _checked(kind: Literal["traits", "ancestries"], loci: Sequence[Locus], names
     studies, checks = zip(*map(prepare, loci), strict=True)
     stack = Stack(studies, labels, alignment)
     stack.check_shared()
-    return _JointData(kind, stack, checks, np.eye(len(loci)))
+    return JointData(kind, stack, checks, np.eye(len(loci)))
 
 
 @dataclass(frozen=True, eq=False)
-class _JointData:
+class JointData:
     """Checked and aligned studies, ready for any priors."""
 
     kind: Literal["traits", "ancestries"]
@@ -125,7 +126,7 @@ class _JointData:
         build = PatternPrior.for_traits if self.kind == "traits" else PatternPrior.for_ancestries
         return build(len(self.checks), sharing)
 
-    def overlapping(self, given: ArrayLike | None) -> _JointData:
+    def overlapping(self, given: ArrayLike | None) -> JointData:
         """With the correlation between traits settled. Correlated traits keep only the variants that all have."""
         stack, common, warnings = self.stack, np.all(self.stack.places >= 0, axis=0), []
         correlation = self.correlation

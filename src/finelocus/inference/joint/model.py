@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finelocus.errors import InputError
 from finelocus.inference.effect_table import effect_table
@@ -16,7 +18,7 @@ from finelocus.inference.problem import MAX_COUNT, Problem
 from finelocus.inference.study import Study
 from finelocus.kernels.conditional import FREEDOM, Model
 from finelocus.kernels.patterns import Patterns
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.priors.sharing import PatternPrior
 
@@ -80,7 +82,7 @@ def joint_problem(
     places, present = stack.places[:, variants], stack.places[:, variants] >= 0
     sign = present * 1.0 if correlation is None else stack.signs[:, variants] * stack.signs[0, variants]
 
-    def stacked(name: str, factor: Floats) -> Floats:
+    def stacked(name: str, factor: NDArray[Any]) -> Singles:
         return np.array(
             [getattr(p.model, name)[0, own] for p, own in zip(parts, places, strict=True)] * factor, np.float32
         )
@@ -89,7 +91,7 @@ def joint_problem(
     terms = np.concatenate([part.model.studies for part in parts])
     ld = tuple(part.ld[0].take(own, factor) for part, own, factor in zip(parts, places, sign, strict=True))
     n_studies, gain = len(parts), 1.0
-    omega = np.empty((0, 0))
+    omega: NDArray[Any] = np.empty((0, 0))
     if correlation is not None:
         terms[:, FREEDOM], ld, omega = 0, (ld[0],) * n_studies, np.linalg.inv(correlation)
         gain = float(omega.diagonal().max())

@@ -40,7 +40,7 @@ def study_fit(
     share: float,
     n_variants: int,
 ) -> Fit:
-    """One study's marginal posterior. ``own`` holds its variants by the joint count; each acts here with prior ``share``."""
+    """One study's marginal posterior. ``own`` has its variants by joint count, and ``share`` their prior share."""
     log_prior = settings.count_prior.log_pmf(joint.cap, n_variants)
     rows, size = stack.alignment.rows[study], len(stack.studies[study].locus)
     evidence = _by_own_count(joint, own, log_prior)
@@ -121,7 +121,7 @@ def combined_fit(
     pooled: bool,
     refit: Callable[[Settings], Fit],
 ) -> Fit:
-    """The fit over the union of the variants. Its z is the meta-analysis if ``pooled``, and else the strongest study's."""
+    """The fit over the union of the variants. z is the meta-analysis's if ``pooled``, else the strongest study's."""
     sizes = np.array([study.n for study in stack.studies])[:, None] * (stack.places >= 0)
     z = np.take_along_axis(stack.z, np.abs(stack.z).argmax(axis=0)[None], axis=0)[0]
     if pooled:
@@ -210,9 +210,9 @@ class Union:
             ignore_nulls=True,
         )
         status = (
-            pl.when(pl.Series(~present.any(axis=0))).then("status")
+            pl.when(pl.Series(present.sum(axis=0) == 0)).then("status")
             .when(pl.Series(~modelled)).then(pl.lit(DROPPED + "zero weight"))
-            .when(pl.Series(present.all(axis=0))).then(pl.lit("ok"))
+            .when(pl.Series(present.sum(axis=0) == len(present))).then(pl.lit("ok"))
             .otherwise("absent from " + absent)
         )  # fmt: skip
         by_study = {

@@ -1,7 +1,8 @@
 """Find variants whose z contradicts their neighbours': flipped in sign, or simply discordant.
 
 A causal variant also departs from its prediction. The two differ in what they do to the neighbours. An effect explains
-the neighbours' z along with its own, so they fit. An error in one z makes the neighbours misfit too, in a known pattern.
+the neighbours' z along with its own, so they fit. An error in one z makes the neighbours misfit too, in a known
+pattern.
 """
 
 from dataclasses import dataclass
@@ -88,7 +89,7 @@ class Jury:
 
     def discordant(self) -> list[Outlier]:
         """Variants that neither noise in the LD nor a believable effect can reconcile with their neighbours."""
-        z, found, judged = self._z, [], np.zeros(len(self._z), bool)
+        z, found, judged = self._z, list[Outlier](), np.zeros(len(self._z), bool)
         while True:
             pull = self._precision @ z
             chi2 = pull**2 / self._own / self._tolerance.inflation

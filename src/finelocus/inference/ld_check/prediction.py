@@ -38,7 +38,7 @@ def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
         np.linalg.cholesky(covariance - np.diag(variance / 2))
     except np.linalg.LinAlgError:  # rounded or pairwise LD is not positive definite
         covariance += np.eye(len(variants)) * (variance.min() - 2 * min(np.linalg.eigvalsh(covariance)[0], 0))
-    return np.linalg.inv(covariance)
+    return np.linalg.inv(covariance).astype(np.float64, copy=False)
 
 
 def closest_proxies(rows: Singles) -> Integers:

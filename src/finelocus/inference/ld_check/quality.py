@@ -16,7 +16,8 @@ CLOSE_R = 0.8
 MAX_MISFIT = 12.0  # that one variant contributes
 NOISES = np.concatenate([[0], np.geomspace(1e-5, 0.3, 19)])  # values of 1 / B
 
-FITS, CONTRADICTS = 1.3, 3.0  # levels of the mean misfit
+# Levels of the mean misfit: usual; the most that the model absorbs; and beyond what a panel of the stated size gives.
+FITS, TOLERATED, CONTRADICTS = 1.3, 2.2, 3.0
 
 
 class Misfit:
@@ -40,7 +41,7 @@ class Misfit:
         return np.minimum(self._squares / expected, MAX_MISFIT) @ self._weight
 
     def speaks_against(self, noise: float) -> bool:
-        """Whether the misfit is plainly less than so much noise would give, or the signals too weak for it to matter."""
+        """Whether the misfit is plainly less than so much noise would give, or the signals too weak to feel it."""
         ratio = (1 + TYPICAL_NOISE * noise / self._variance) * (1 + noise * self._max_chi2 / 2)
         plainly_less = self.at(0.0) < np.minimum(ratio, MAX_MISFIT) @ self._weight / 2
         return self.informative and bool(plainly_less or noise * self._max_chi2 < 0.3)

@@ -10,6 +10,7 @@ from finelocus.inference.ld_check.prediction import sketch_of
 from finelocus.inference.ld_check.quality import (
     CONTRADICTS,
     FITS,
+    TOLERATED,
     Misfit,
     frequency_divergence,
     likeness,
@@ -157,9 +158,9 @@ def _repair_outliers(found: Assessment, stated: float, in_sample: bool, many: bo
 
 def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
     flips = sum(outlier.flipped for outlier in found.outliers.values())
-    share = flips / max(np.count_nonzero(np.abs(found.z) > 3), 1)
+    share = flips / max(int(np.count_nonzero(np.abs(found.z) > 3)), 1)
     unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and opposed_share(found.sketch, found.z) > OPPOSED
-    if (unsolved or flips >= 4 and share > 0.15) and locus.ld.rows(
+    if (unsolved or (flips >= 4 and share > 0.15)) and locus.ld.rows(
         np.arange(0, len(found.z), -(-len(found.z) // 32))
     ).min() >= 0:
         raise InputError(
@@ -169,7 +170,7 @@ def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
         )
     if unsolved:
         _repair_outliers(found, stated, in_sample=False, many=True)
-    if unsolved or flips >= 8 and share > 0.1:
+    if unsolved or (flips >= 8 and share > 0.1):
         found.noise = FAILING_NOISE  # whole groups of variants may still be the wrong way round
         found.failures.append(
             "The signs of z and of the LD disagree for many variants, so the LD probably counts other alleles than the "
@@ -180,13 +181,14 @@ def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
 def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
     misfit, noise = found.misfit, stated
     found.level = float(misfit.at(stated)) if misfit.informative else np.nan
-    if locus.in_sample and found.level > (FITS + CONTRADICTS) / 2:
+    if locus.in_sample and found.level > TOLERATED:
         noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
         found.doubts.append("The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.")
     elif not locus.in_sample and locus.reference_size is None and misfit.speaks_against(stated):
         noise = min(MARGIN * misfit.noise_for(FITS), stated)
+    if found.level > TOLERATED:
+        noise = max(noise, misfit.noise_for(TOLERATED))
     if found.level > CONTRADICTS:
-        noise = max(noise, misfit.noise_for((FITS + CONTRADICTS) / 2))
         finding = f"The statistics disagree with the LD as much as with a panel of {1 / noise:,.0f} people."
         if misfit.noise_for(CONTRADICTS) > max(FAILING_NOISE, 3 * stated):
             found.failures.append(finding)

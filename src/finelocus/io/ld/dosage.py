@@ -51,7 +51,9 @@ class DosageTable(GenotypeSource):
             if wanted.any():
                 block = block.take(wanted)
                 text = pl.concat(block.read(self.people).get_columns())
-                values = text.cast(pl.Float32, strict=False)
+                values = text.cast(pl.Float32, strict=False).replace(
+                    -1.0, float("nan")
+                )  # bcftools writes -1 for missing
                 wrong = (values.is_null() & ~text.is_in(MISSING)) | ~values.fill_nan(None).is_between(-0.01, 2.01)
                 if wrong.any():
                     first = wrong.arg_true()[0]

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus import pvalues
 from finelocus.io.sumstats.columns import Columns, column
 
 Floats = NDArray[np.float64]
@@ -110,8 +111,6 @@ class Statistics:
 
     def compute(self, rows: pl.DataFrame) -> dict[str, pl.Series]:
         """Return the four statistics, and as "fault" the reason where there is no z."""
-        from scipy.special import log_ndtr
-
         with np.errstate(all="ignore"):
             values = self._values(rows)
             best, stated = self._ratio(values), self._stated(values)
@@ -127,7 +126,7 @@ class Statistics:
             z = np.where(np.isinf(values["beta"]), np.inf, z)
             neg_log10_p = values["neg_log10_p"].copy()
             unknown = ~np.isfinite(neg_log10_p)
-            neg_log10_p[unknown] = np.abs(log_ndtr(-np.abs(z[unknown])) + math.log(2)) / LN10
+            neg_log10_p[unknown] = pvalues.neg_log10_p(z[unknown])
             faults = {
                 "its standard error is not a positive number": (values["se"] <= 0) | np.isinf(values["se"]),
                 "p is 0, so z is unknown": np.isinf(values["neg_log10_p"]) & ~np.isfinite(z) & (not self.has_se),
