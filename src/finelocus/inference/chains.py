@@ -48,8 +48,9 @@ class Runner:
         self.work.random[0] = seed
         self.n_studies = len(problem.ld)
         self.tally = empty_tally(0, 0, 0, 0, 0)
-        self.seen = np.zeros((1 + 3 * self.n_studies, len(problem)))
-        self._slots = np.zeros((MAX_COUNT + 2, 1 + self.n_studies), np.int64)
+        self.seen = np.zeros((1 + 3 * self.n_studies, len(problem)), np.float32)
+        self._total_weight = float(np.exp(problem.log_total_weight(1)[1]))
+        self._slots = np.zeros((MAX_COUNT + 3, 1 + self.n_studies), np.int64)
 
     def start(self) -> State:
         """The state with no causal variant."""
@@ -79,6 +80,7 @@ class Runner:
             self.proposal,
             self.seen,
             plan,
+            self._total_weight,
             self._slots,
             count,
         )

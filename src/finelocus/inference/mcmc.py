@@ -11,7 +11,7 @@ from finelocus.inference.chains import Runner, State, empty_tally
 from finelocus.inference.problem import MAX_COUNT, Problem
 from finelocus.inference.search import find_modes
 from finelocus.kernels.jumps import Proposal
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.sampler import Plan
 from finelocus.kernels.tally import N_EVENTS, N_SAMPLES
 from finelocus.priors.count import CountPrior
@@ -23,6 +23,8 @@ FORCE = 1e7  # log weight per count that makes a walk go one way
 WALKS = 4  # down to no variants, at the least
 FIRST_SWEEPS = 24  # per chain
 BURN_IN = 3
+LANES = 16  # a pool of a multiple of this leaves the vectorised loops no remainder
+FEW_JUMPS, MANY_JUMPS = 10, 30  # tried per sweep: while there is no sign of a second mode, and after
 MAX_PIP_OUTSIDE_POOL = 0.004
 LONG_RUN_MARGIN = 1.2
 CHEAP_COUNT = 5  # a sweep at a larger count costs the budget the square of their ratio
@@ -93,9 +95,9 @@ def _sample_up_to(
         plan = Plan(
             log_count_weight=_sampling_weights(log_prior - log_total_weight + log_z, log_z),
             sweeps=sweeps,
-            full_every=int(np.clip(np.sqrt((done + sweeps) / FIRST_SWEEPS * len(runner.problem) / pool / 2), 1, 32)),
-            jumps=3 if len(modes) == 1 and budget == engine.max_sweeps // chains else 8,
-            learn_up_to=cap,
+            full_every=min(round((1 + (done + sweeps) / FIRST_SWEEPS * len(runner.problem) / pool / 4) ** 0.5), 32),
+            jumps=FEW_JUMPS if len(modes) == 1 and budget == engine.max_sweeps // chains else MANY_JUMPS,
+            learn=True,
         )
         for chain in range(chains):
             if not done:
@@ -126,6 +128,7 @@ def _sample_up_to(
         if converged or sweeps <= 0:
             return _finish(runner, planes)
         if posteriors[0].pip[pool:].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
+            runner.seen[0] += np.where(posteriors[0].pip > MAX_PIP_OUTSIDE_POOL / 4, posteriors[0].pip, 0)
             (runner, states), done = _pooled(runner, states), 0
         else:
             runner.proposal = _proposal(runner.seen[:, :pool], len(planes) > 1)
@@ -147,20 +150,19 @@ def _walk(explorer: Runner, modes: list[State], cap: int, chains: int) -> None:
     explorer.tally = empty_tally(chains + walks + 1, chains, cap, planes, len(problem))
     for walk in range(walks):
         mode = modes[walk % len(modes)]
-        explorer.advance(mode, Plan(-FORCE * k, 2 * len(mode.slots) + 2, dwell=2, group=chains + walk, learn_up_to=cap))
+        explorer.advance(mode, Plan(-FORCE * k, 2 * len(mode.slots) + 2, dwell=2, group=chains + walk, learn=True))
     count = len(modes[0].slots)
-    explorer.advance(modes[0], Plan(FORCE * k, cap + 1 - count, dwell=1, group=chains + walks, learn_up_to=count + 1))
+    explorer.advance(modes[0], Plan(FORCE * k, cap + 1 - count, dwell=1, group=chains + walks, learn=True))
 
 
 def _pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
     """A runner whose leading variants, the pool, are those seen so far. Of the records it keeps only the walks'."""
-    order, tally, chains = np.argsort(old.seen[0] == 0, kind="stable"), old.tally, len(old.tally.inclusion) - 1
+    order, tally, chains = np.argsort(-old.seen[0], kind="stable"), old.tally, len(old.tally.inclusion) - 1
     place: Integers = np.append(np.argsort(order), -1)
     runner = Runner(old.problem.take(order), int(old.work.random[0]))
     runner.seen = old.seen.take(order, axis=1)
-    runner.proposal = _proposal(
-        runner.seen[:, : max(np.count_nonzero(old.seen[0]), 1)], old.problem.patterns is not None
-    )
+    pool = (int(np.count_nonzero(old.seen[0])) // LANES + 1) * LANES
+    runner.proposal = _proposal(runner.seen[:, :pool], old.problem.patterns is not None)
     if tally.visits[:, :chains].any():
         tally.inclusion[:chains], tally.visits[:, :chains] = 0, 0
         tally.filled[N_SAMPLES] = tally.visits.sum()  # the walks came first
@@ -172,7 +174,7 @@ def _pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
     return runner, [replace(s, slots=np.column_stack([place[s.slots[:, 0]], s.slots[:, 1:]])) for s in states]
 
 
-def _proposal(seen: Floats, joint: bool) -> Proposal:
+def _proposal(seen: Singles, joint: bool) -> Proposal:
     """What a slot held in warm-up, flattened so that rare modes are still proposed."""
     weight = np.maximum(seen[0], 1e-12)
     acting = np.maximum(seen[1::3], 1e-12)

@@ -15,7 +15,7 @@ MODE_WINDOW = 9.0  # log units below the best mode, within which others are kept
 SAME_R = 0.9  # modes whose variants are this close, one for one, are the same
 LINKED_R = 0.2  # two signals closer than this may be one variant's doing, or another pair's
 MAX_LINKED_PAIRS = 6
-CLIMBS = 6  # per search for pairs
+CLIMBS = 10  # per search for pairs
 EFFECT_COST = 3.5  # roughly, in log units, what the effect prior takes from χ² / 2
 MAX_TRIES = 8  # per round
 

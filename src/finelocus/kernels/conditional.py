@@ -47,7 +47,7 @@ class Work(NamedTuple):
     basis: Singles  # member, variant: the Cholesky factor, continued to every variant
     factor: Floats  # plane, member, member; the last column holds the solved scores
     members: Integers  # rows: the variant, and its row's place in the cache
-    survivors: Integers
+    cells: NDArray[np.uint32]  # of the effect table, by variant
     odds: Singles  # by mixture component
     inverse_sd: Floats  # 1 / σ by study
     random: Random
@@ -62,7 +62,7 @@ def empty_work(model: Model, max_count: int) -> Work:
         basis=np.empty((max_count + 1, size), np.float32),
         factor=np.empty((2, max_count + 1, max_count + 2)),
         members=np.empty((2, max_count + 1), np.int64),
-        survivors=np.empty(size + 1, np.int64),
+        cells=np.empty(size, np.uint32),
         odds=np.empty(model.prior.mixture.shape[1], np.float32),
         inverse_sd=np.ones(n_studies),
         random=np.zeros(1, np.uint64),

@@ -10,6 +10,7 @@ from finelocus.kernels.integral import integrate
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest
 from finelocus.kernels.scan import SHARE, TINY, study_log_bf
@@ -51,9 +52,8 @@ def revisit(
     component, times that power of its effect. For a slot whose variant has a ``signal``, ``by_signal`` sums each
     variant's log weight in that slot, and ``scans`` counts the times.
     """
-    size, study, share = len(model.log_weight), i64(0), work.spare[SHARE]
-    for j in range(size):
-        work.survivors[j] = j
+    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
+    size, study, share, log_weight = len(model.log_weight), i64(0), work.spare[SHARE], model.log_weight
     for i in range(len(configurations)):
         slots = configurations[i]
         if integrate(model, cache, work, slots, study, i64(POINTS), draws) == -np.inf:
@@ -62,9 +62,9 @@ def revisit(
         for turn in range(len(slots)):
             swap_slots(slots, last - turn, last)
             condition(model, cache, work, slots[:last], study, size)
-            study_log_bf(model, work, study, work.survivors, share)
+            study_log_bf(model, work, study, share)
             for j in range(size):
-                share[j] += model.log_weight[j]
+                share[j] += log_weight[j]
             top, total, own = largest(share), 0.0, signal[slots[last, 0]]
             for other in range(last):
                 if signal[slots[other, 0]] == own:  # given its own signal, a slot says nothing of that signal

@@ -23,6 +23,7 @@ from finelocus.kernels.conditional import (
 )
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.marginal import component_odds
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.scalars import normal_quantile, pick, uniform
 
@@ -99,6 +100,7 @@ def integrate_all(
 
     A configuration's lattice is seeded by its variants, so its value does not depend on what else is evaluated.
     """
+    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
     for i in range(len(out)):
         out[i], work.random[0] = 0.0, 0
         for slot in range(configurations.shape[1]):

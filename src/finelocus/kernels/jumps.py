@@ -1,13 +1,14 @@
 """Moves that change two slots at once, and so cross between modes: one tagging variant against the pair it tags.
 
 Each redraws one slot from a proposal learnt so far, or resizes its effect. A second slot is summed out exactly before
-the move, after it or both, so that the three moves are a merge, a split and an exchange.
+the move, after it or both, so that the three moves are a merge, a split and an exchange. Rival modes are in LD with
+each other, so a move between distant variants is mostly called off before any scan is spent on it.
 """
 
 import math
 from typing import NamedTuple
 
-from finelocus.kernels.cache import RowCache
+from finelocus.kernels.cache import RowCache, load_row
 from finelocus.kernels.conditional import OFF, Model, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds
@@ -18,8 +19,10 @@ from finelocus.kernels.scan import draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, JUMP, Tally, record_event
 
 CHANCE, MEAN, SPREAD = range(3)  # planes of Proposal.effects
-RESIZE_SHARE = 0.4  # of the moves: these keep the slot's variant, and change only the size of its effect
+RESIZE_SHARE = 0.12  # of the moves: these keep the slot's variant, and change only the size of its effect
 MAX_RESIZE = 6  # components, each about 1.3 times the last
+LEAST_INTEREST = 0.02  # the chance of going on with a move between unlinked variants
+TWIN_R, TWIN_INTEREST = 0.95, 0.1  # one study's ordinary sweeps already swap variants as close as this
 HOPELESS = 14.0  # log odds against a move beyond which it is not recorded
 
 
@@ -38,10 +41,27 @@ def swap_slots(slots: Integers, a: int, b: int) -> None:
 
 
 @subkernel
+def _closeness(cache: RowCache, a: int, b: int, pool: int) -> float:
+    """The largest |r| in any study."""
+    place, closest = load_row(cache, a, pool), 0.0
+    for study in range(len(cache.rows)):
+        closest = max(closest, abs(cache.rows[study, place, b]))
+    return closest
+
+
+@subkernel
+def _interest(closeness: float) -> float:
+    return min(LEAST_INTEREST + 4 * closeness * closeness, 1.0)
+
+
+@subkernel
+def _partner_interest(cache: RowCache, old: int, new: int, partner: int, pool: int) -> float:
+    return _interest(max(_closeness(cache, old, partner, pool), _closeness(cache, new, partner, pool)))
+
+
+@subkernel
 def _proposal_density(model: Model, work: Work, proposal: Proposal, slot: Integers, draw: bool) -> float:
-    """The probability of proposing the slot's contents, which are first drawn if ``draw``."""
-    if draw:
-        slot[0] = pick(proposal.variants, uniform(work.random))[0]
+    """The probability of proposing the slot's contents. If ``draw``, its components are drawn first."""
     j = slot[0]
     density = float(proposal.variants[j])
     for study in range(len(proposal.effects)):
@@ -62,7 +82,7 @@ def _proposal_density(model: Model, work: Work, proposal: Proposal, slot: Intege
 @subkernel
 def _resized(work: Work, slot: Integers, proposed: Integers) -> bool:
     """Propose the same variant with a far larger or smaller effect in one study. The proposal is symmetric."""
-    for column in range(len(slot)):
+    for column in range(1, len(slot)):
         proposed[column] = slot[column]
     column, components = 1 + int((len(slot) - 1) * uniform(work.random)), len(work.odds)
     step = 1 + int(MAX_RESIZE * uniform(work.random))
@@ -82,50 +102,62 @@ def jump(
     slots: Integers,
     count: int,
     group: int,
+    tries: int,
 ) -> int:
-    """Try one move within the pool, and return the new count. ``slots`` has a spare last row."""
-    pool, spare = len(proposal.variants), len(slots) - 1
-    tally.visits[JUMP, group, count] += 1
-    move = int(3 * uniform(work.random))
-    before, after = 1 + (move != 0), 1 + (move != 1)  # slots involved
-    kept, new_count = count - before, count - before + after
-    if kept < 0 or new_count >= len(log_count_weight):
-        return count
-    for last in range(count - 1, kept - 1, -1):
-        swap_slots(slots, last, int((last + 1) * uniform(work.random)))
-        if slots[last, 0] >= pool:
-            return count
-    log_old = log_new = 0.0
-    if uniform(work.random) < RESIZE_SHARE:
-        if not _resized(work, slots[kept], slots[spare]):
-            return count
-    else:
-        log_old = -math.log(_proposal_density(model, work, proposal, slots[kept], flag(False)))
-        log_new = -math.log(_proposal_density(model, work, proposal, slots[spare], flag(True)))
+    """Try so many moves within the pool, and return the new count. ``slots`` has two spare last rows."""
+    pool, spare, random = len(proposal.variants), len(slots) - 1, work.random
+    for _ in range(tries):
+        if group >= 0:
+            tally.visits[JUMP, group, count] += 1
+        move = int(3 * uniform(random))
+        before, after = 1 + (move != 0), 1 + (move != 1)  # slots involved
+        kept, new_count = count - before, count - before + after
+        if kept < 0 or new_count >= len(log_count_weight):
+            continue
+        for last in range(count - 1, kept - 1, -1):
+            swap_slots(slots, last, int((last + 1) * uniform(random)))
+        old, resize = slots[kept, 0], uniform(random) < RESIZE_SHARE
+        if max(old, slots[count - 1, 0]) >= pool:
+            continue
+        slots[spare, 0] = new = old if resize else pick(proposal.variants, uniform(random))[0]
+        if not resize:
+            closeness = _closeness(cache, old, new, pool)
+            if uniform(random) > (
+                TWIN_INTEREST if closeness > TWIN_R and len(cache.rows) == 1 else _interest(closeness)
+            ):
+                continue
+        interest = _partner_interest(cache, old, new, slots[kept + 1, 0], pool) if before == 2 else 1.0
+        taken = False
         for slot in range(kept):
-            if slots[slot, 0] == slots[spare, 0]:
-                return count
-    survivors = 0
-    for side in range(2):
-        if (before if side == 0 else after) == 2:
-            hold(patterns, slots[kept + 1], side == 0)
-            base, log_total, survivors = scan(model, patterns, cache, work, slots[: kept + 1], pool)
-            weight = base + log_total
-        else:
-            weight = log_density(model, patterns, cache, work, slots[: kept + 1], pool)
-        if side == 0:
-            log_old += weight
-            swap_slots(slots, kept, spare)
-        else:
-            log_new += weight
-    # A split picks one slot of k, and the merge that undoes it picks an ordered pair of k + 1.
-    log_ratio = log_new - log_old - (after - before) * math.log(max(count, new_count))
-    log_accept = log_ratio + log_count_weight[new_count] - log_count_weight[count]
-    if after != before and log_accept > -HOPELESS:
-        record_event(tally, group, count, JUMP + DOWN * (after == 1), log_ratio * (after - before))
-    if not (math.isfinite(log_ratio) and math.log(uniform(work.random)) < log_accept):
+            taken |= slots[slot, 0] == new
+        if taken or uniform(random) > interest or (resize and not _resized(work, slots[kept], slots[spare])):
+            continue
+
+        log_ratio, reach = -math.log(interest), 0
+        if not resize:
+            log_ratio += math.log(_proposal_density(model, work, proposal, slots[kept], flag(False)))
+            log_ratio -= math.log(_proposal_density(model, work, proposal, slots[spare], flag(True)))
+        for side in range(2):
+            if (before if side == 0 else after) == 2:
+                hold(patterns, slots[kept + 1], side == 0)
+                base, log_total, reach = scan(model, patterns, cache, work, slots[: kept + 1], pool)
+                log_ratio += (base + log_total) * (2 * side - 1)
+            else:
+                log_ratio += log_density(model, patterns, cache, work, slots[: kept + 1], pool) * (2 * side - 1)
+            if side == 0:
+                swap_slots(slots, kept, spare)
+        # A split picks one slot of k, and the merge that undoes it picks an ordered pair of k + 1.
+        log_ratio -= (after - before) * math.log(max(count, new_count))
+        log_weight = log_count_weight[new_count] - log_count_weight[count]
+        if math.isfinite(log_ratio) and log_ratio + log_weight > -HOPELESS:
+            if after == 2:
+                draw_slot(model, patterns, work, reach, slots[spare - 1])
+                log_ratio += math.log(_partner_interest(cache, old, new, slots[spare - 1, 0], pool))
+            if after != before:
+                record_event(tally, group, count, JUMP + DOWN * (after == 1), log_ratio * (after - before))
+            if math.log(uniform(random)) < log_ratio + log_weight:
+                swap_slots(slots, kept + 1, spare - 1)
+                count = new_count
+                continue
         swap_slots(slots, kept, spare)
-        return count
-    if after == 2:
-        draw_slot(model, patterns, work, survivors, slots[kept + 1])
-    return new_count
+    return count

@@ -17,6 +17,8 @@ from finelocus.kernels.patterns import Patterns, log_pattern_prior
 from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import pick, uniform
 
+NEGLIGIBLE = 12.0  # log units by which a bound on a variant's weight is below the best weight
+
 
 @subkernel
 def _joint_score(model: Model, omega: Floats, study: int, variant: int) -> float:
@@ -56,10 +58,10 @@ def factorise_effects(model: Model, patterns: Patterns, cache: RowCache, slots: 
 
 
 @subkernel
-def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, variant: int) -> float:
+def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, variant: int) -> tuple[float, float]:
     """Leave in ``moments`` the covariance of the variant's estimated effects, with the estimates as its last column.
 
-    Returns the log of the likelihood ratio's integral over flat effects, less its constants.
+    Returns the χ² of those effects, and the log determinant of their precision.
     """
     omega, factor, effects, loadings, moments = (
         patterns.omega,
@@ -87,7 +89,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
     for s in range(n_studies):  # Gauss-Jordan inversion in place
         pivot = moments[s, s]
         if pivot <= 1e-9:
-            return -np.inf
+            return -np.inf, 0.0
         chi2 += moments[s, n_studies] ** 2 / pivot
         determinant *= pivot
         moments[s, s] = 1.0
@@ -98,7 +100,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
                 scale, moments[t, s] = moments[t, s], 0.0
                 for column in range(n_studies + 1):
                     moments[t, column] -= scale * moments[s, column]
-    return (chi2 - math.log(determinant)) / 2
+    return chi2, math.log(determinant)
 
 
 @subkernel
@@ -110,9 +112,10 @@ def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: 
     for s in range(n_studies):
         estimate, variance, tau = moments[s, n_studies], moments[s, s], float(model.tau[s, variant])
         t2[0], s2[0], h[0] = estimate**2 / variance, tau / variance, 0
-        look_up(model.prior, t2, s2, h)
+        absent = -t2[0] / 2
+        look_up(model.prior, t2, s2, work.cells, h)
         on = h[0] + work.lanes[s, OFFSET, variant] + patterns.log_theta
-        off = -np.inf if acting == 0 and s == n_studies - 1 else -t2[0] / 2
+        off = -np.inf if acting == 0 and s == n_studies - 1 else absent
         if max(on, off) == -np.inf:
             return -np.inf
         either = max(on, off) + math.log1p(math.exp(-abs(on - off)))
@@ -136,13 +139,20 @@ def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: 
 
 @subkernel
 def weigh_overlapping(
-    model: Model, patterns: Patterns, cache: RowCache, work: Work, count: int, survivors: Integers, log_bf: Singles
+    model: Model, patterns: Patterns, cache: RowCache, work: Work, count: int, log_bf: Singles
 ) -> None:
-    """Fill ``log_bf`` and ``patterns.particles`` for the survivors, given ``count`` factorised effects."""
-    for i in range(len(log_bf)):
-        variant, particle = survivors[i], patterns.particles[i]
-        held = variant == patterns.held[0]
+    """Fill ``log_bf`` and ``patterns.particles`` for the leading variants, given ``count`` factorised effects."""
+    best = -np.inf
+    for variant in range(len(log_bf)):
+        particle, held = patterns.particles[variant], variant == patterns.held[0]
         for column in range(len(particle)):
             particle[column] = patterns.held[column] if held else OFF
-        flat = _estimate(model, patterns, cache, count, variant)
-        log_bf[i] = flat + _particle(model, patterns, work, variant, particle, not held) if flat > -np.inf else flat
+        chi2, log_determinant = _estimate(model, patterns, cache, count, variant)
+        bound, log_bf[variant] = chi2 / 2 + model.log_weight[variant], -np.inf
+        for study in range(len(work.lanes)):
+            bound += max(work.lanes[study, OFFSET, variant], 0.0)
+        if bound > best - NEGLIGIBLE:
+            log_bf[variant] = (chi2 - log_determinant) / 2 + _particle(
+                model, patterns, work, variant, particle, not held
+            )
+            best = max(best, log_bf[variant] + model.log_weight[variant])

@@ -5,6 +5,7 @@ import numpy as np
 from finelocus.kernels.cache import RowCache, load_row
 from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Model, Work, condition_flat, factorise
 from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, position_of_largest
 
@@ -51,6 +52,7 @@ def find_additions(
     The first rows have the best variant, and the best one distinct from it. The rest have pairs that are each other's
     best partner, climbed to from the most promising of ``starts``. An empty row has χ² of -inf. ``promise`` is scratch.
     """
+    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
     size, rows = len(cache.place), cache.rows[study]
     members, log_bf, base = factorise(model, cache, work, slots, study, size)
     chi2[:] = -np.inf
@@ -85,7 +87,8 @@ def find_additions(
         together = -np.inf
         for _ in range(MAX_STEPS):
             partner, better = _best_partner(work, rows[load_row(cache, second, size)], study, members, second)
-            if not better > together + 0.01:
+            strays = pair > SINGLES and abs(rows[load_row(cache, lead, size), partner]) > MAX_ABS_R
+            if strays or not better > together + 0.01:
                 break
             first, second, together = second, partner, better
         additions[pair, 0], additions[pair, 1], chi2[pair] = first, second, base + together

@@ -14,13 +14,14 @@ from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Model, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import Proposal, jump, swap_slots
-from finelocus.kernels.patterns import Patterns, probability_of_acting
-from finelocus.kernels.rows import Floats, Integers
-from finelocus.kernels.scalars import largest, uniform
+from finelocus.kernels.patterns import Patterns, chances_of_acting
+from finelocus.kernels.reference import by_reference
+from finelocus.kernels.rows import Floats, Integers, Singles
+from finelocus.kernels.scalars import f32, largest, uniform
 from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
 
-MIN_SHARE, MIN_SHARE_OF_BEST = 1e-3, 0.05  # a variant that reaches either in some warm-up scan joins the pool
+MIN_SHARE, MIN_SHARE_OF_BEST = 1.5e-3, 0.1  # a variant that reaches either in some warm-up scan joins the pool
 
 
 class Plan(NamedTuple):
@@ -34,40 +35,48 @@ class Plan(NamedTuple):
     full_every: int = 1  # sweeps
     jumps: int = 0  # per sweep
     group: int = -1  # of the tally, or -1 to record nothing
-    learn_up_to: int = -1  # the largest count whose full scans add to ``seen``
+    learn: bool = False  # from the full scans, into ``seen``
 
 
 @subkernel
-def _learn(patterns: Patterns | None, work: Work, survivors: int, seen: Floats) -> None:
-    """Add the last scan to ``seen``: per variant its share, then by study its chance of acting and effect's moments."""
-    share = work.spare[SHARE, :survivors]
-    least = min(MIN_SHARE, MIN_SHARE_OF_BEST * largest(share))
-    for i in range(survivors):
-        if share[i] >= least:
-            j = work.survivors[i]
-            seen[0, j] += share[i]
-            for study in range(len(work.lanes)):
-                weight = float(share[i])
-                if patterns is not None:
-                    weight *= probability_of_acting(patterns, work, i, study)
-                effect = work.lanes[study, SCORE, j] / (max(work.lanes[study, PRECISION, j], 0.0) + 0.002)
-                seen[1 + 3 * study, j] += weight
-                seen[2 + 3 * study, j] += weight * effect
-                seen[3 + 3 * study, j] += weight * effect * effect
+def _learn(patterns: Patterns | None, work: Work, reach: int, need: float, seen: Singles) -> None:
+    """Add the last scan to ``seen``: per variant its share, then by study its chance of acting and effect's moments.
+
+    It counts by ``need``, roughly the probability that the slot is filled at all.
+    """
+    share, notable, weight, anywhere = work.spare[SHARE, :reach], work.spare[2], work.spare[3, :reach], seen[0]
+    least, scale = f32(min(MIN_SHARE, MIN_SHARE_OF_BEST * largest(share)) / max(need, 1e-9)), f32(need)
+    for i in range(reach):
+        notable[i] = share[i] * scale if share[i] >= least else f32(0)
+        anywhere[i] += notable[i]
+    for study in range(len(work.lanes)):
+        x, v = work.lanes[study, SCORE], work.lanes[study, PRECISION]
+        acting, first, second = seen[1 + 3 * study], seen[2 + 3 * study], seen[3 + 3 * study]
+        for i in range(reach):
+            weight[i] = 1
+        if patterns is not None:
+            chances_of_acting(patterns, work, study, weight)
+        for i in range(reach):
+            weight[i] *= notable[i]
+            acting[i] += weight[i]
+        for i in range(reach):
+            effect = x[i] / (max(v[i], f32(0)) + f32(0.002))
+            first[i] += weight[i] * effect
+            second[i] += weight[i] * effect * effect
 
 
 @subkernel
-def _add_conditional(patterns: Patterns | None, work: Work, survivors: int, inclusion: Floats) -> None:
+def _add_conditional(patterns: Patterns | None, work: Work, reach: int, inclusion: Floats) -> None:
     """Plane 0 is for the variant being in the configuration, and plane 1 + s for its acting in study s."""
-    share, anywhere = work.spare[SHARE], inclusion[0]
-    for i in range(survivors):
-        anywhere[np.uint64(work.survivors[i])] += share[i]
+    share, anywhere, chance = work.spare[SHARE], inclusion[0], work.spare[3, :reach]
+    for i in range(reach):
+        anywhere[i] += share[i]
     if patterns is not None:
-        for i in range(survivors):
-            if share[i] > 1e-7:
-                for study in range(len(work.lanes)):
-                    acting = probability_of_acting(patterns, work, i, study)
-                    inclusion[1 + study, work.survivors[i]] += share[i] * acting
+        for study in range(len(work.lanes)):
+            chances_of_acting(patterns, work, study, chance)
+            acting = inclusion[1 + study]
+            for i in range(reach):
+                acting[i] += share[i] * chance[i]
 
 
 @subkernel
@@ -91,12 +100,15 @@ def advance(
     work: Work,
     tally: Tally,
     proposal: Proposal,
-    seen: Floats,
+    seen: Singles,
     plan: Plan,
+    total_weight: float,
     slots: Integers,
     count: int,
 ) -> tuple[int, float]:
     """Run one chain. Return its count, and a rough log mass of the mode that it ends in."""
+    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
+    tally, proposal, studies = by_reference(tally), by_reference(proposal), by_reference(patterns)
     weights, group = plan.log_count_weight, plan.group
     row = min(max(group, 0), len(tally.inclusion) - 1)
     stayed, log_volume, size = 0, 0.0, len(model.log_weight)
@@ -110,7 +122,7 @@ def advance(
             swap_slots(slots, last, int((last + 1) * uniform(work.random)))
 
         # Each slot in turn moves to the end and is redrawn. One further scan weighs an added slot.
-        weakest, weakest_odds, last_odds, birth_odds, log_volume, survivors = -1, np.inf, np.inf, -np.inf, 0.0, 0
+        weakest, weakest_odds, last_odds, birth_odds, log_volume, reach = -1, np.inf, np.inf, -np.inf, 0.0, 0
         for turn in range(min(count + 1, len(weights) - 1)):
             others = count - (turn < count)
             if turn < count:
@@ -118,18 +130,18 @@ def advance(
                 last_odds = np.inf
                 if slots[others, 0] >= size:
                     continue
-            hold(patterns, slots[others], turn < count)
-            _, log_total, survivors = scan(model, patterns, cache, work, slots[:others], size)
+            hold(studies, slots[others], turn < count)
+            _, log_total, reach = scan(model, studies, cache, work, slots[:others], size)
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)
-            if count <= plan.learn_up_to and way == FULL:
-                _learn(patterns, work, survivors, seen)
+            if plan.learn and way == FULL:
+                _learn(studies, work, reach, 1 / (1 + total_weight * math.exp(min(-log_odds, 600.0))), seen)
             if turn == count:
                 birth_odds = log_odds
-            elif survivors:
+            elif reach:
                 if group >= 0:
-                    _add_conditional(patterns, work, survivors, tally.inclusion[row, count])
-                log_volume -= math.log(draw_slot(model, patterns, work, survivors, slots[others]))
+                    _add_conditional(studies, work, reach, tally.inclusion[row, count])
+                log_volume -= math.log(draw_slot(model, studies, work, reach, slots[others]))
                 last_odds = log_odds
                 if log_odds < weakest_odds:
                     weakest, weakest_odds = slots[others, 0], log_odds
@@ -154,9 +166,8 @@ def advance(
             if step == 0 and stayed > 1:
                 break
         if step > 0:
-            draw_slot(model, patterns, work, survivors, slots[count])
+            draw_slot(model, studies, work, reach, slots[count])
         count += step
         stayed = 0 if step else stayed
-        for _ in range(plan.jumps):
-            count = jump(model, patterns, cache, work, tally, proposal, weights, slots, count, group)
-    return count, log_density(model, patterns, cache, work, slots[:count], size) + log_volume + weights[count]
+        count = jump(model, studies, cache, work, tally, proposal, weights, slots, count, group, plan.jumps)
+    return count, log_density(model, studies, cache, work, slots[:count], size) + log_volume + weights[count]

@@ -28,6 +28,19 @@ def fast_exp(x: float) -> float:
 
 
 @subkernel
+def fast_log(x: float) -> float:
+    """log(x) to an absolute 1e-6, and -inf below the least normal number. Like ``fast_exp``, it vectorises."""
+    bits = f32(x).view(np.int32)
+    power = np.int32((bits - 0x3F3504F3) >> 23)  # so that what is left lies between √½ and √2
+    mantissa = np.int32(bits - (power << 23)).view(np.float32)
+    u = (mantissa - f32(1)) / (mantissa + f32(1))
+    value = f32(power) * f32(0.69314718) + u * (
+        f32(2) + u * u * (f32(2 / 3) + u * u * (f32(2 / 5) + u * u * f32(2 / 7)))
+    )
+    return value if x > f32(1.2e-38) else f32(-np.inf)
+
+
+@subkernel
 def largest(values: NDArray[np.float32]) -> float:
     """The maximum. Comparing bit patterns vectorises; comparing floats does not unless NaN is ruled out."""
     best = np.int32(-(2**31))

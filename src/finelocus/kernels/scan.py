@@ -1,4 +1,8 @@
-"""The exact conditional distribution of one slot, given the others."""
+"""The exact conditional distribution of one slot, given the others.
+
+Variants that matter tend to come first, so a scan weighs only those up to the last that is not negligible. That keeps
+every loop contiguous, and so vectorised.
+"""
 
 import math
 
@@ -25,9 +29,8 @@ from finelocus.kernels.rows import Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest, pick, uniform
 
 SHARE, BOUND = 0, 1  # planes of Work.spare
-NEGLIGIBLE = 6.0  # variants that are skipped hold under e⁻⁶ of the slot, by a bound that is some e⁴ too high
-USUAL_SLACK = 4.0  # by which t² / 2 overstates a log Bayes factor
-BLOCK = 64
+NEGLIGIBLE = 5.0  # variants that are skipped hold under e⁻⁵ of the slot, by a bound that is some e⁵ too high
+USUAL_SLACK = 7.0  # by which t² / 2 overstates a log Bayes factor
 TINY = f32(1e-6)
 
 
@@ -67,57 +70,48 @@ def hold(patterns: Patterns | None, slot: Integers, filled: bool) -> None:
 
 
 @subkernel
-def _survivors(bound: Singles, threshold: float, survivors: Integers) -> int:
-    count = 0
-    for start in range(0, len(bound), BLOCK):
-        block = bound[start : start + BLOCK]
-        if largest(block) > threshold:
-            for i in range(len(block)):
-                survivors[np.uint64(count)] = start + i
-                count += block[i] > threshold
-    return count
+def _reach(bound: Singles, threshold: float) -> int:
+    """How many variants there are up to the last whose bound exceeds the threshold."""
+    reach, limit = np.int32(0), f32(threshold)
+    for i in range(len(bound)):
+        reach = max(reach, np.int32(i + 1) if bound[i] > limit else np.int32(0))
+    return i64(reach)
 
 
 @subkernel
-def study_log_bf(model: Model, work: Work, study: int, survivors: Integers, out: Singles) -> None:
-    """Each survivor's log Bayes factor in one study, from that study's lanes."""
+def study_log_bf(model: Model, work: Work, study: int, out: Singles) -> None:
+    """The leading variants' log Bayes factors in one study, from that study's lanes."""
     x, v, offset = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.lanes[study, OFFSET]
     t2, s2, tau = work.spare[2], work.spare[3], model.tau[study]
     for i in range(len(out)):
-        j = np.uint64(survivors[i])
-        precision = max(v[j], TINY)
-        t2[i], s2[i] = x[j] * x[j] / precision, precision * tau[j]
-        out[i] = f32(0.5) * t2[i] + offset[j]
-    look_up(model.prior, t2, s2, out)
+        t2[i] = x[i] * x[i] / max(v[i], TINY)
+        out[i] = f32(0.5) * t2[i] + offset[i]
+    for i in range(len(out)):
+        s2[i] = max(v[i], TINY) * tau[i]
+    look_up(model.prior, t2, s2, work.cells, out)
 
 
 @subkernel
-def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, count: int) -> float:
-    """Fill SHARE with the survivors' conditional probabilities, and return the log of their total weight."""
-    survivors, share = work.survivors[:count], work.spare[SHARE, :count]
+def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, reach: int) -> float:
+    """Fill SHARE with the leading variants' conditional probabilities, and return the log of their total weight."""
+    share, bound, log_weight = work.spare[SHARE, :reach], work.spare[BOUND], model.log_weight
     if patterns is None:
-        study_log_bf(model, work, i64(0), survivors, share)
+        study_log_bf(model, work, i64(0), share)
     elif len(patterns.omega):
-        effects = factorise_effects(model, patterns, cache, slots)[0]
-        weigh_overlapping(model, patterns, cache, work, effects, survivors, share)
+        weigh_overlapping(model, patterns, cache, work, factorise_effects(model, patterns, cache, slots)[0], share)
     else:
         for study in range(len(work.lanes)):
-            own = work.lanes[study, ACTIVE, :count]
-            study_log_bf(model, work, study, survivors, own)
-            for i in range(count):
-                own[i] += f32(patterns.log_theta)
-        for i in range(count):
-            share[i] = 0
+            study_log_bf(model, work, study, work.lanes[study, ACTIVE, :reach])
         sum_patterns(patterns, work, share)
-    for i in range(count):
-        share[i] += model.log_weight[np.uint64(survivors[i])]
+    for i in range(reach):
+        share[i] = share[i] + log_weight[i] if bound[i] > f32(-np.inf) else f32(-np.inf)
     top, total = largest(share), f32(0)
     if not top > -np.inf:
         return -np.inf
-    for i in range(count):
+    for i in range(reach):
         share[i] = fast_exp(share[i] - top)
         total += share[i]
-    for i in range(count):
+    for i in range(reach):
         share[i] *= f32(1) / total
     return top + math.log(total + 0.0)
 
@@ -128,15 +122,15 @@ def scan(
 ) -> tuple[float, float, int]:
     """Weigh each of the first ``size`` variants as an addition to the slots.
 
-    Returns the slots' ``log_density``, the log of the additions' total weight relative to it, and the number of
-    variants that are not negligible. These are in ``work.survivors``, with their probabilities in the SHARE plane.
+    Returns the slots' ``log_density``, the log of the additions' total weight relative to it, and the scan's reach:
+    the number of leading variants whose probabilities are in the SHARE plane.
     """
-    base, bound = _log_prior(model, patterns, slots), work.spare[BOUND, :size]
+    base, bound, log_weight = _log_prior(model, patterns, slots), work.spare[BOUND, :size], model.log_weight
     least, lift = f32(-np.inf), f32(0)
     if patterns is not None:
         least, lift = f32(0), f32(patterns.log_theta)
     for i in range(size):
-        bound[i] = model.log_weight[i]
+        bound[i] = log_weight[i]
     for study in range(len(work.lanes)):
         base += condition(model, cache, work, slots, study, size)[1]
         if base == -np.inf:
@@ -154,35 +148,32 @@ def scan(
             base, threshold = log_density(model, patterns, cache, work, slots, size), -np.inf
             if base == -np.inf:
                 return base, base, 0
+    reach, log_total = 0, -np.inf
     while True:
-        count = _survivors(bound, f32(threshold), work.survivors)
-        log_total = _weigh(model, patterns, cache, work, slots, count) if count else -np.inf
-        if threshold <= log_total - margin or count == size:
-            return base, log_total, count if log_total > -np.inf else 0
-        threshold = log_total - margin - 1
+        further = _reach(bound, threshold)
+        if further <= reach:
+            return base, log_total, reach if log_total > -np.inf else 0
+        reach, log_total = further, _weigh(model, patterns, cache, work, slots, further)
+        if threshold <= log_total - margin or reach == size:
+            return base, log_total, reach if log_total > -np.inf else 0
+        threshold = log_total - margin
 
 
 @subkernel
-def draw_component(model: Model, work: Work, score: float, precision: float, tau: float) -> int:
-    """Draw an effect's mixture component from its posterior."""
-    total = component_odds(model.prior.mixture, score / math.sqrt(precision), math.sqrt(precision * tau), work.odds)[0]
-    return pick(work.odds, total * uniform(work.random))[0]
-
-
-@subkernel
-def draw_slot(model: Model, patterns: Patterns | None, work: Work, count: int, slot: Integers) -> float:
-    """Fill the slot from the last scan, which left ``count`` survivors. Return its variant's probability."""
-    survivor = pick(work.spare[SHARE, :count], uniform(work.random))[0]
-    slot[0] = j = work.survivors[survivor]
+def draw_slot(model: Model, patterns: Patterns | None, work: Work, reach: int, slot: Integers) -> float:
+    """Fill the slot from the last scan, which had this reach. Return its variant's probability."""
+    slot[0] = j = pick(work.spare[SHARE, :reach], uniform(work.random))[0]
     slot[1] = 0
     if patterns is not None:
         if len(patterns.omega):
             for column in range(1, len(slot)):
-                slot[column] = patterns.particles[survivor, column]
-            return work.spare[SHARE, survivor]
-        draw_pattern(patterns, work, survivor, slot)
+                slot[column] = patterns.particles[j, column]
+            return work.spare[SHARE, j]
+        draw_pattern(patterns, work, j, slot)
     for study in range(len(work.lanes)):
         if slot[1 + study] != OFF:
-            score, precision = work.lanes[study, SCORE, j], max(work.lanes[study, PRECISION, j], TINY)
-            slot[1 + study] = draw_component(model, work, score + 0.0, precision + 0.0, model.tau[study, j] + 0.0)
-    return work.spare[SHARE, survivor]
+            root = math.sqrt(max(work.lanes[study, PRECISION, j], TINY) + 0.0)
+            t, s = work.lanes[study, SCORE, j] / root, root * math.sqrt(model.tau[study, j])
+            total = component_odds(model.prior.mixture, t, s, work.odds)[0]
+            slot[1 + study] = pick(work.odds, total * uniform(work.random))[0]
+    return work.spare[SHARE, j]
