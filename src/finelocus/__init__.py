@@ -1,6 +1,6 @@
 """Genetic fine-mapping from summary statistics and LD.
 
-Public names load on first use, so that importing the package costs nothing.
+Public names load on first use, so that importing the package costs nothing. ``__init__.pyi`` lists them for editors.
 """
 
 from importlib import import_module
@@ -22,6 +22,7 @@ _HOMES = {
     "finemap": "inference.finemap",
     "finemap_traits": "inference.joint.fit",
     "finemap_ancestries": "inference.joint.fit",
+    "AncestryFit": "joint_results",
     "JointFit": "joint_results",
     "Fit": "results",
     "CredibleSet": "signals",
@@ -42,11 +43,15 @@ _HOMES = {
     "read_individuals": "prepare.individuals",
     "read_sumstats": "io.sumstats",
     "read_locus": "prepare.read",
+    "reread": "prepare.read",
 }
+_MODULES = ("export", "pipeline", "plots", "report", "sensitivity", "simulate")
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        return import_module(f"finelocus.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'finelocus' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"finelocus.{_HOMES[name]}"), name)

@@ -43,7 +43,9 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise BadInput(import_module("finelocus.cli.console").printable(str(error))) from None
+            from finelocus.cli.console import printable
+
+            raise BadInput(printable(str(error))) from None
 
 
 @click.group("finelocus", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

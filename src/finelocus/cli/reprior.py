@@ -1,6 +1,5 @@
 """``finelocus reprior``."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +21,12 @@ def command(folder: Path, out: Path, **options: Any) -> None:
     the input files to be in place and unchanged. A joint fit is always sampled anew.
     """
     from finelocus.cli.results import deliver, deliver_joint
+    from finelocus.cli.scan import reprior_whole_scan
     from finelocus.saving import LoadedJoint, check_destination, check_joint_destination, load
 
     saving = shared.save_options(options)
     if (folder / "loci.tsv").is_file():
-        import_module("finelocus.cli.scan").reprior_whole_scan(folder, options["count_prior"], out, **saving)
+        reprior_whole_scan(folder, options["count_prior"], out, **saving)
         return
     prior = shared.count_prior(options)
     fit = load(folder)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 from contextlib import ExitStack
-from importlib import import_module
 from typing import Any
 
 import polars as pl
@@ -142,8 +141,10 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame) -> dict[str
 
 
 def _report(plan: Plan, tables: dict[str, pl.DataFrame], stage: Staging, genes: Any) -> str:
+    from finelocus.report import render_scan  # jinja2 is slow to import
+
     summary, tau = stage.summary, stage.summary["learned"]["tau"]
-    return import_module("finelocus.report").render_scan(
+    return render_scan(
         tables["loci"],
         plan.table("overview"),
         Fits(plan),

@@ -6,9 +6,8 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,10 +21,8 @@ from finelocus.results import Fit
 from finelocus.saving.read import LoadedFit, Saved, from_bytes, read_fit
 from finelocus.saving.records import ARCHIVE, REPORT, archive
 from finelocus.saving.write import TABLES, spare_inputs, stage_fit, to_bytes
+from finelocus.sensitivity import Sensitivity
 from finelocus.settings import Settings
-
-if TYPE_CHECKING:
-    from finelocus.sensitivity import Sensitivity
 
 KIND = "joint fit"
 ACTING = "joint.npz"
@@ -61,8 +58,9 @@ def save_joint(
     sharing = wanted if isinstance(wanted, pl.DataFrame) else joint.sharing_sensitivity() if wanted else None
     with staged(folder, KIND) as stage:
         if report:
-            render = import_module("finelocus.report").render_joint
-            stage.write(REPORT, render(joint, sharing_sensitivity=sharing, **report_options))
+            from finelocus.report import render_joint  # jinja2 is slow to import
+
+            stage.write(REPORT, render_joint(joint, sharing_sensitivity=sharing, **report_options))
         stage_fit(stage, joint.combined, spread)
         for name, table in JOINT_TABLES.items():
             stage.write(name, table(joint))
@@ -173,7 +171,9 @@ def _resampler(record: dict[str, Any], fits: list[Any]) -> Callable[[Settings, f
                 loci.append(fit.source.locus())
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-        checked = import_module("finelocus.inference.joint.fit").lined_up(record["kind"], loci, record["names"])
+        from finelocus.inference.joint.fit import lined_up  # needed only to sample anew
+
+        checked = lined_up(record["kind"], loci, record["names"])
         return replace(checked.overlapping(record["trait_correlation"]), warnings=tuple(record["data_warnings"]))
 
     return lambda settings, sharing: data().fit(settings, by_sample_size, sharing)

@@ -7,7 +7,6 @@ import json
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -18,9 +17,11 @@ import polars as pl
 from finelocus.details import Details
 from finelocus.errors import InputError
 from finelocus.evidence import Evidence
+from finelocus.inference.finemap import finemap
 from finelocus.io.output import check_format, read_table, sha256
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
+from finelocus.sensitivity import Sensitivity
 from finelocus.settings import Settings
 from finelocus.signals import Candidates
 
@@ -47,8 +48,7 @@ class Saved:
     def refit(self, settings: Settings) -> Fit:
         if "part_of_joint" in self.provenance:
             raise InputError("This fit is one study's part of a joint fit. Change the priors of the joint fit instead.")
-        locus = self.locus()
-        return import_module("finelocus.inference.finemap").finemap(locus, **vars(settings))
+        return finemap(self.locus(), **vars(settings))
 
     def locus(self) -> Any:
         """The data, read again from the recorded inputs."""
@@ -59,15 +59,17 @@ class Saved:
 
     @cached_property
     def _locus(self) -> Any:
-        locus = import_module("finelocus.prepare.read").reread(self.provenance)
+        from finelocus.prepare.read import reread  # the readers are slow to import
+
+        locus = reread(self.provenance)
         locus.provenance = {name: value for name, value in self.provenance.items() if name != "reweighted"}
         return locus
 
     @cached_property
-    def sensitivity(self) -> Any:
+    def sensitivity(self) -> Sensitivity | None:
         """As it was saved, or None."""
         tables = {name: read_table(text.tobytes()) for name, text in arrays_for("sensitivity", self.arrays).items()}
-        return import_module("finelocus.sensitivity").Sensitivity.from_tables(tables) if tables else None
+        return Sensitivity.from_tables(tables) if tables else None
 
 
 class LoadedFit(Fit):

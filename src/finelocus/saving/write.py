@@ -5,9 +5,8 @@ from __future__ import annotations
 import io
 import os
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,7 @@ from finelocus.errors import InputError
 from finelocus.io.output import FORMAT_VERSION, Staging, check_folder, column_types, json_text, staged, write_table
 from finelocus.results import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, archive, arrays_of, settings_record
-
-if TYPE_CHECKING:
-    from finelocus.sensitivity import Sensitivity
+from finelocus.sensitivity import SCHEMAS, Sensitivity
 
 KIND = "fit"
 TABLES = ("credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity", "variants")
@@ -55,10 +52,11 @@ def save_fit(
     check_destination(folder, report=report)
     spare_inputs(fit, Path(folder))
     spread = fit.sensitivity() if sensitivity is True else sensitivity or None
-    page = import_module("finelocus.report").render_fit(fit, sensitivity=spread, **report_options) if report else None
     with staged(folder, KIND) as stage:
-        if page is not None:
-            stage.write(REPORT, page)
+        if report:
+            from finelocus.report import render_fit  # jinja2 is slow to import
+
+            stage.write(REPORT, render_fit(fit, sensitivity=spread, **report_options))
         stage_fit(stage, fit, spread)
 
 
@@ -91,8 +89,7 @@ def spare_inputs(fit: Fit, folder: Path) -> None:
 def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str, pl.DataFrame]:
     """Every table that ``save`` writes, by the name of its file less ``.tsv``."""
     if sensitivity is None:
-        schemas = import_module("finelocus.sensitivity").SCHEMAS
-        spread = {name: pl.DataFrame(schema=schema) for name, schema in schemas.items()}
+        spread = {name: pl.DataFrame(schema=schema) for name, schema in SCHEMAS.items()}
         spread["pip_range"] = spread["pip_range"].clear(len(fit.pip))
     else:
         spread = sensitivity.to_tables()
