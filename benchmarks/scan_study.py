@@ -1,12 +1,10 @@
-"""Time and memory of a scan of 5 million variants and 200 loci, and of single loci of 50,000 and 100,000 variants.
+"""Time and memory of a scan of 5 million variants and 200 loci.
 
-Usage: python benchmarks/scan_study.py [--toy] [--only study|wide]. It needs Linux, and about 3 GB of disk.
+Usage: python benchmarks/scan_study.py [--toy]. It needs Linux, and about 3 GB of disk.
 """
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -96,27 +94,10 @@ def whole_study(folder: Path, loci: int, variants: int) -> None:
         print(f"merge, report={report}: {time.perf_counter() - start:.1f} s; {result}")
 
 
-def wide_loci(folder: Path, people: int, variants: int) -> None:
-    costs = []
-    for size in (variants, 2 * variants):
-        save_study(simulate_study(people, size, 3), data := folder / f"wide{size}")
-        words = ["fit", data / "sumstats.tsv", "--ld", data / "genotypes.bed", "--region", "1:1-250000000"]
-        start = time.perf_counter()
-        program = [sys.executable, "-c", FIT, *words, "--in-sample", "--out", data / "fit"]
-        output = subprocess.run(program, check=True, stdout=subprocess.PIPE, text=True).stdout
-        costs.append((time.perf_counter() - start, int(output.split()[-1]) / 1024))
-        print(f"{size:,} variants of {people:,} people: {costs[-1][0]:.1f} s, {costs[-1][1]:.0f} MB")
-    print("Doubling takes {:.2f} times the time and {:.2f} times the memory.".format(*np.divide(costs[1], costs[0])))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toy", action="store_true")
-    parser.add_argument("--only", choices=("study", "wide"))
     arguments = parser.parse_args()
     rehearsal()
     with tempfile.TemporaryDirectory() as temporary:
-        if arguments.only != "wide":
-            whole_study(Path(temporary), *((4, 200) if arguments.toy else (200, 5000)))
-        if arguments.only != "study":
-            wide_loci(Path(temporary), *((1000, 300) if arguments.toy else (5000, 50_000)))
+        whole_study(Path(temporary), *((4, 200) if arguments.toy else (200, 5000)))

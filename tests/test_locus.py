@@ -108,6 +108,14 @@ def test_genotype_ld_against_numpy(kind, people):
     np.testing.assert_allclose(rows, expected, atol=1e-5 if kind == "calls" else 5e-3)
 
 
+def test_a_missing_call_in_a_late_block_keeps_the_earlier_ones():
+    calls = fl.simulate_genotypes(700, 9, seed=1).astype(float)
+    calls[0, 8] = calls[1:, 8].mean()
+    late = np.where(np.arange(700)[:, None] == 0, [calls[0, 7], np.nan], calls[:, 7:])
+    ld = fl.GenotypeLD.from_blocks([calls[:, :4], calls[:, 4:7], late], 9)
+    np.testing.assert_allclose(fl.Locus(z=np.ones(9), ld=ld, n=1000).ld.rows(range(9)), np.corrcoef(calls.T), atol=1e-3)
+
+
 def test_individuals_give_least_squares_statistics():
     rng = np.random.default_rng(0)
     calls = rng.binomial(2, 0.3, (200, 5))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.scalars import i64
+from finelocus.kernels.scalars import count_bits, i64
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -18,13 +18,14 @@ PEOPLE_PER_SUM = 32768  # so many products of two bytes fit a 32-bit sum
 class RowSource(NamedTuple):
     """r[i, j] = scale[i] scale[j] raw[i, j] + Σ_c polarity[c] factors[c, i] factors[c, j].
 
-    raw is read at ``stored`` from whichever of the three stores is not empty. Selecting, reordering, recoding,
+    raw is read at ``stored`` from whichever of the four stores is not empty. Selecting, reordering, recoding,
     projecting out covariates and conditioning all change only the small arrays, never the store.
     """
 
     doubles: Floats  # a square matrix
     singles: Singles  # a square matrix
     dosages: NDArray[np.uint8]  # variants by people; raw is the centred cross-product
+    calls: NDArray[np.uint64]  # the same for whole counts: bits for one copy or more, then bits for two copies
     totals: Floats  # per stored variant, its sum of dosages over the root of the number of people
     stored: Integers
     scale: Floats
@@ -45,6 +46,21 @@ def _cross_product(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> float:
 
 
 @subkernel
+def _packed_cross_product(a: NDArray[np.uint64], b: NDArray[np.uint64]) -> float:
+    words, total = len(a) // 2, np.uint64(0)
+    a_twice, b_twice = a[words:], b[words:]
+    for w in range(words):
+        # Two copies imply one, so a product is 1, 2 or 4 as neither, one or both have two.
+        both = a[w] & b[w]
+        total += (
+            count_bits(both)
+            + count_bits(both & (a_twice[w] | b_twice[w]))
+            + np.uint64(2) * count_bits(a_twice[w] & b_twice[w])
+        )
+    return float(total)
+
+
+@subkernel
 def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Singles) -> None:
     """Write the LD between ``variant`` and the variants from ``start`` to ``stop`` into that part of ``row``."""
     index, scale, out = source.stored[start:stop], source.scale[start:stop], row[start:stop]
@@ -58,9 +74,14 @@ def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Single
         for i in range(len(out)):
             out[i] = singles[np.uint64(index[i])] * scale[i] * own
     else:
+        dosages, calls, totals = source.dosages, source.calls, source.totals
         for i in range(len(out)):
-            product = _cross_product(source.dosages[stored], source.dosages[index[i]])
-            out[i] = (product - source.totals[stored] * source.totals[index[i]]) * scale[i] * own
+            other = index[i]
+            if len(calls):
+                product = _packed_cross_product(calls[stored], calls[other])
+            else:
+                product = _cross_product(dosages[stored], dosages[other])
+            out[i] = (product - totals[stored] * totals[other]) * scale[i] * own
     for c in range(len(source.factors)):
         factor, loading = source.factors[c, start:stop], source.polarity[c] * source.factors[c, variant]
         for i in range(len(out)):

@@ -1,0 +1,130 @@
+"""CPU time per locus against susieR, finimom and pysusie, and from a bed file against PLINK followed by susieR."""
+
+import os
+import runpy
+import shutil
+import subprocess
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from measure import FINELOCUS, N, best_of, cost_of, cpu_seconds, fitted, gwas_locus, heading, row
+
+SCRIPT = Path(__file__).with_name("peers.R")
+PANEL = Path(__file__).resolve().parents[2] / "shared" / "panel"
+
+
+@dataclass(frozen=True)
+class Package:
+    """An R package, in one of R's library folders."""
+
+    rscript: str
+    library: str
+    name: str
+
+    def run(self, *arguments) -> subprocess.CompletedProcess:
+        command = [self.rscript, SCRIPT, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"R_LIBS": self.library})
+
+    @property
+    def version(self) -> str:
+        return (
+            self.run("version", self.name).stdout.strip().splitlines()[-1]
+            if not self.run("version", self.name).returncode
+            else ""
+        )
+
+    def seconds(self, method: str, files: list[Path]) -> np.ndarray:
+        """Empty if this version lacks the method."""
+        done = self.run(method, N, *files)
+        return np.array([] if done.returncode else [line for line in done.stdout.split() if line[0].isdigit()], float)
+
+
+def installed(rscript: str | None, libraries: list[str], name: str) -> dict[str, Package]:
+    packages = [Package(rscript, library, name) for library in ("", *libraries)] if rscript else []
+    return {f"{name} {version}": package for package in packages if (version := package.version)}
+
+
+def compare(work: str, loci, folder: Path, peers: list[tuple[str, Package, str]], python_peer=False, **origin) -> None:
+    """``loci`` yields z, LD and n. Each locus is timed once, so that its matrix is not in the processor's cache."""
+    ours, theirs, files = [], [], []
+    for number, (z, ld, n) in enumerate(loci):
+        files.append(folder / f"{number}.bin")
+        with files[-1].open("wb") as file:
+            z.tofile(file)
+            ld.tofile(file)
+        ours.append(cpu_seconds(lambda z=z, ld=ld, n=n: fitted(z, ld, n, **origin)))
+        if python_peer and find_spec("pysusie"):
+            theirs.append(cpu_seconds(import_module("pysusie").susie_rss, z, ld, N))
+    times = {label: package.seconds(method, files) for label, package, method in peers} | {"pysusie": np.array(theirs)}
+    for label, seconds in times.items():
+        if len(seconds):
+            own = f"{1e3 * np.median(ours):.1f}, {1e3 * np.mean(ours):.1f}"
+            other = f"{1e3 * np.median(seconds):,.0f}, {1e3 * seconds.mean():,.0f}"
+            row(
+                work,
+                len(ours),
+                label,
+                own,
+                other,
+                f"{np.median(seconds) / np.median(ours):.0f}",
+                f"{seconds.sum() / sum(ours):.0f}",
+            )
+    if not any(map(len, times.values())):
+        row(work, len(ours), "none installed", f"{1e3 * np.median(ours):.1f}, {1e3 * np.mean(ours):.1f}", "", "", "")
+
+
+def panel_loci(scenarios: tuple[str, ...], count: int):
+    loci = runpy.run_path(str(PANEL / "panel.py"))["loci"]
+    for scenario in scenarios:
+        for locus in islice(loci(scenario), count):
+            ld = locus.ld()
+            np.fill_diagonal(ld, 1)
+            yield locus.z, ld, locus.n
+
+
+def per_locus(folder: Path, rscript: str | None, libraries: list[str], size: int, count: int) -> None:
+    susies, finimoms = installed(rscript, libraries, "susieR"), installed(rscript, libraries, "finimom")
+    plain = [(label, package, "susie") for label, package in susies.items()]
+    heading(
+        "One locus", "Work", "Loci", "Peer", "Ours: median, mean (ms)", "Peer (ms)", "Ratio of medians", "Of totals"
+    )
+    fitted(*gwas_locus(size, 10**6), reference_size=500)  # loads the kernels
+    small = ((*gwas_locus(size, seed), N) for seed in range(count))
+    compare(f"{size:,} variants", small, folder, plain + [(k, p, "finimom") for k, p in finimoms.items()], True)
+    large = ((*gwas_locus(10 * size, seed), N) for seed in range(1 + count // 15))
+    compare(f"{10 * size:,} variants", large, folder, plain, True)
+    if PANEL.is_dir():
+        compare("Panel: `gwas`", panel_loci(("gwas",), count), folder, plain)
+        robust = [(f"{label}, robust", package, "robust") for label, package in susies.items()]
+        imperfect = panel_loci(("reference", "flipped", "meta"), 1 + count // 2)
+        compare("Panel: imperfect LD", imperfect, folder, robust, reference_size=500)
+
+
+def from_bed(folder: Path, rscript: str | None, libraries: list[str], size: int, people: int) -> None:
+    heading(
+        f"From a bed file of {size:,} variants and {people:,} people to tables",
+        "Route",
+        "Seconds",
+        "Peak MB",
+        "Time over ours",
+        "Memory over ours",
+    )
+    cost_of(*FINELOCUS, "simulate", "--out", folder / "bed", "--variants", size, "--people", people)
+    sumstats, genotypes = folder / "bed/sumstats.tsv", folder / "bed/genotypes"
+    ours = best_of(
+        3, *FINELOCUS, "fit", sumstats, "--ld", genotypes, "--in-sample", "--no-report", "--out", folder / "fit"
+    )
+    row("finelocus", f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", "", "")
+    if plink := shutil.which("plink1.9"):
+        options = "--r", "square", "bin4", "--keep-allele-order", "--threads", 1
+        matrix = cost_of(plink, "--bfile", genotypes, *options, "--out", folder / "plink")
+        for label, package in installed(rscript, libraries, "susieR").items():
+            files = sumstats, folder / "plink.ld.bin", folder / "susie.tsv"
+            susie = cost_of(rscript, SCRIPT, "plink", people, *files, R_LIBS=package.library)
+            seconds, megabytes = matrix.seconds + susie.seconds, max(matrix.megabytes, susie.megabytes)
+            ratios = f"{seconds / ours.seconds:.1f}", f"{megabytes / ours.megabytes:.1f}"
+            row(f"PLINK 1.9, then {label}", f"{seconds:.1f}", f"{megabytes:,.0f}", *ratios)

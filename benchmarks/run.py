@@ -1,0 +1,47 @@
+"""Print the tables of the manual's benchmark page. Every ratio comes from this one run, on one thread.
+
+    python benchmarks/run.py [--toy] [--rscript PATH] [--r-library FOLDER ...] [--only PART ...]
+
+Peers that are not installed are left out. Each --r-library may hold another version of susieR, or finimom.
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+PARTS = "locus", "bed", "start", "growth", "python", "scan"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--toy", action="store_true", help="only check that the benchmarks run")
+    parser.add_argument("--rscript", default=shutil.which("Rscript"))
+    parser.add_argument("--r-library", action="append", default=[])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    os.environ |= dict.fromkeys(
+        ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS", "BED_NUM_THREADS"), "1"
+    )
+    import against_peers  # after the thread limits, which the libraries read on import
+    import interfaces
+
+    size, people, count, repeats = (30, 300, 1, 1) if options.toy else (1000, 5000, 30, 5)
+    peers = options.rscript, options.r_library
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        parts = {
+            "locus": lambda: against_peers.per_locus(folder, *peers, size, count),
+            "bed": lambda: against_peers.from_bed(folder, *peers, 10 * size, people),
+            "start": lambda: interfaces.start_up(folder, repeats, cold=not options.toy),
+            "growth": lambda: interfaces.growth(folder, 10 * size, people),
+            "python": lambda: interfaces.in_python(folder, size, 1 + count // 3),
+            "scan": lambda: interfaces.inner_scan(size),
+        }
+        for part in options.only:
+            parts[part]()
+
+
+if __name__ == "__main__":
+    main()
