@@ -145,7 +145,7 @@ class _Runs:
     def with_count_prior(self, prior: CountPrior) -> _Trial:
         if prior == self.fit.settings.count_prior:
             return _Trial(self.fit, AS_FITTED)
-        for fit in self.samples:
+        for fit in self.samples if (prior.max_count or 0) <= self.fit.n_variants else ():
             if prior == fit.settings.count_prior:
                 return self._trial(fit)
             if reweighted := replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)).reweighted(prior):

@@ -170,7 +170,7 @@ def test_traits_share_ld_held_in_memory(files):
     first, second = (
         build_locus(load_sumstats(BASE.table[rows]), source, options) for rows in (slice(60), slice(40, 90))
     )
-    assert np.shares_memory(first.ld.source.dosages, second.ld.source.dosages)
+    assert np.shares_memory(first.ld.source.calls, second.ld.source.calls)
     np.testing.assert_allclose(locus_ld(second), np.corrcoef(CALLS[:, 40:90].T), atol=1e-5)
 
 

@@ -20,7 +20,13 @@ MAX_SHOWN_COUNTS = 40
 @shared.priors
 @click.option("--variants", default=1000, show_default=True, metavar="N", help="The number of variants in the locus.")
 @click.option("--n", type=float, metavar="N", help="The sample size, on which the default effect prior depends.")
-@click.option("--within", type=float, multiple=True, metavar="X", help="Show P(|effect| < X). May be repeated.")
+@click.option(
+    "--within",
+    type=float,
+    multiple=True,
+    metavar="X",
+    help="Show the chance that an effect is within X of 0. Repeatable.",
+)
 def command(variants: int, n: float | None, within: tuple[float, ...], **options: Any) -> None:
     """Show what a prior implies before any data.
 

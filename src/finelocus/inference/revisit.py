@@ -128,5 +128,5 @@ def _top_configurations(
             posterior /= max(posterior.sum(), 1)
         padded = np.pad(distinct[top], ((0, 0), (0, evidence.cap - int(k))), constant_values=-1)
         parts.append((padded, log_share, log_bf, posterior))
-    members, log_share, log_bf, posterior = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return members, log_share, log_bf, posterior
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return columns[0], columns[1], columns[2], columns[3]

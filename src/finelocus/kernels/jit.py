@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from finelocus.kernels.linking import KernelCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,7 @@ def _compiled(function: Function, **options: Any) -> Function:
             error_model="numpy",
             fastmath={"reassoc", "contract", "arcp", "nsz"},
             no_cfunc_wrapper=True,
+            pipeline_class=KernelCompiler,
             _nrt=False,
             **options,
         )

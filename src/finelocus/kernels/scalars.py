@@ -12,7 +12,7 @@ from finelocus.kernels.jit import subkernel
 
 f32: Callable[[Any], Any] = np.float32
 # numba compiles a function anew for each literal that it is called with, unless the literal is wrapped.
-i64: Callable[[int], Any] = np.int64
+i64: Callable[[Any], Any] = np.int64
 flag: Callable[[bool], Any] = np.bool_
 Random = NDArray[np.uint64]  # one word: the state of a SplitMix64 stream
 

@@ -83,7 +83,7 @@ class GenotypeLD(LD):
         if len(self._calls):
             self._dosages = np.empty((self.n_variants, levels.shape[1]), np.uint8)
             for variant, planes in enumerate(self._calls[: part.start].view(np.uint8)):
-                np.add(*np.unpackbits(planes.reshape(2, -1), axis=1, count=levels.shape[1]), out=self._dosages[variant])
+                self._dosages[variant] = np.unpackbits(planes.reshape(2, -1), axis=1, count=levels.shape[1]).sum(axis=0)
             self._calls = NO_STORE.calls
         self._dosages[part] = levels
         return levels.sum(axis=1, dtype=np.float64), np.square(levels, dtype=np.uint16).sum(axis=1, dtype=np.float64)
