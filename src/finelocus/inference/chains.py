@@ -9,12 +9,30 @@ import numpy as np
 from finelocus.inference.problem import MAX_COUNT, Problem
 from finelocus.kernels.integral import integrate_all
 from finelocus.kernels.jumps import Proposal
+from finelocus.kernels.leaps import Anchors, fill_anchors
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.sampler import Plan, advance
-from finelocus.kernels.tally import N_EVENTS, N_SAMPLES, Tally
+from finelocus.kernels.tally import DOWN, N_EVENTS, N_SAMPLES, Tally
 
 START_POINTS = 8
 NO_PROPOSAL = Proposal(np.empty(0, np.float32), np.empty((0, 0, 0), np.float32))
+MAX_ANCHOR_CELLS = 1 << 22
+
+
+def empty_anchors(counts: Integers, pool: int) -> Anchors:
+    """Room for anchors of these counts, which are in order."""
+    size, longest = len(counts), int(counts.max(initial=0))
+    return Anchors(
+        first=np.searchsorted(counts, np.arange(MAX_COUNT + 2)),
+        conditionals=np.zeros((size, longest, pool), np.float32),
+        summed=np.empty((pool, size), np.float32),
+        products=np.empty(size, np.float32),
+        slots=np.empty((longest, 2), np.int64),
+        moments=np.empty((longest, longest + 1)),
+    )
+
+
+NO_ANCHORS = empty_anchors(np.empty(0, np.int64), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +48,7 @@ def empty_tally(groups: int, chains: int, cap: int, planes: int, size: int) -> T
     """Records for ``chains`` chains, and for walks in the groups after them."""
     return Tally(
         inclusion=np.zeros((chains + 1, cap + 1, planes, size)),
-        visits=np.zeros((3, groups, cap + 1)),
+        visits=np.zeros((DOWN, groups, cap + 1)),
         events=np.empty((0, 3), np.int32),
         log_odds=np.empty(0),
         samples=np.empty((0, 2 + cap), np.int32),
@@ -43,7 +61,7 @@ class Runner:
     """Advances chains on one problem. They share its row cache, one stream of random numbers and one tally."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.problem, self.proposal = problem, NO_PROPOSAL
+        self.problem, self.proposal, self.anchors = problem, NO_PROPOSAL, NO_ANCHORS
         self.cache, self.work = problem.workspace()
         self.work.random[0] = seed
         self.n_studies = len(problem.ld)
@@ -70,7 +88,7 @@ class Runner:
         count, problem, work = len(state.slots), self.problem, self.work
         self._slots[:count], work.inverse_sd[:] = state.slots, state.inverse_sd
         if plan.group >= 0:
-            self._reserve(plan.sweeps, plan.sweeps * (len(plan.log_count_weight) + plan.jumps))
+            self._reserve(plan.sweeps, plan.sweeps * (len(plan.log_count_weight) + plan.jumps + plan.leaps))
         count, log_mass = advance(
             problem.model,
             problem.patterns,
@@ -78,6 +96,7 @@ class Runner:
             work,
             self.tally,
             self.proposal,
+            self.anchors,
             self.seen,
             plan,
             self._total_weight,
@@ -85,6 +104,18 @@ class Runner:
             count,
         )
         return State(self._slots[:count].copy(), work.inverse_sd.copy(), log_mass)
+
+    def set_anchors(self, wanted: int) -> None:
+        """Choose about so many of the configurations sampled so far, to leap to."""
+        samples, pool = self.tally.samples[: self.tally.filled[N_SAMPLES]], len(self.proposal.variants)
+        counts, members = samples[:, 1], samples[:, 2:]
+        rows = np.flatnonzero((counts > 0) & (members.max(axis=1) < pool))
+        rows = rows[np.argsort(counts[rows], kind="stable")]
+        wanted = min(wanted, len(rows), MAX_ANCHOR_CELLS // (pool * members.shape[1]))
+        rows = rows[np.arange(wanted) * len(rows) // max(wanted, 1)]
+        self.anchors = anchors = empty_anchors(counts[rows], pool)
+        fill_anchors(self.problem.model, self.cache, self.work, anchors, members[rows].astype(np.int64))
+        anchors.summed[:] = anchors.conditionals.sum(axis=1).T
 
     def _reserve(self, samples: int, events: int) -> None:
         for counter, wanted, names in (

@@ -13,9 +13,9 @@ from finelocus.kernels.sampler import Plan
 MAX_ROUNDS = 6
 MODE_WINDOW = 9.0  # log units below the best mode, within which others are kept
 SAME_R = 0.9  # modes whose variants are this close, one for one, are the same
-LINKED_R = 0.2  # two signals closer than this may be one variant's doing, or another pair's
-MAX_LINKED_PAIRS = 6
-CLIMBS = 10  # per search for pairs
+FEW = 8  # signals, of which any three may be replaced at once
+MAX_GROUPS = 12  # of two or three signals, to be replaced
+CLIMBS = 8  # per search for pairs
 EFFECT_COST = 3.5  # roughly, in log units, what the effect prior takes from χ² / 2
 MAX_TRIES = 8  # per round
 
@@ -23,7 +23,7 @@ MAX_TRIES = 8  # per round
 def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
     """Distinct local optima, best first.
 
-    Greedy selection gives the first. Then none, one or two of the best mode's variants are replaced by the best
+    Greedy selection gives the first. Then up to three of the best mode's variants are replaced by the best
     variants and pairs given the rest, until that finds nothing better.
     """
     plan = Plan(log_count_weight, sweeps=2 * len(log_count_weight) + 4, dwell=1)
@@ -56,15 +56,19 @@ def _sameness(runner: Runner, configurations: list[Integers]) -> Floats:
     return covered & covered.T & (sizes[:, None] == sizes)
 
 
+def _removals(runner: Runner, variants: Integers) -> list[tuple[int, ...]]:
+    """Which slots to empty: none, each one, and the twos and threes that are in closest LD."""
+    slots, closeness = range(len(variants)), _closeness(runner, variants).tolist()
+    groups = [*combinations(slots, 2), *(combinations(slots, 3) if len(variants) <= FEW else ())]
+    groups.sort(key=lambda group: -sum(closeness[a][b] for a, b in combinations(group, 2)) / len(group))
+    return [(), *((slot,) for slot in slots), *groups[:MAX_GROUPS]]
+
+
 def _alternatives(runner: Runner, modes: list[State], log_count_weight: Floats) -> list[Integers]:
     """Configurations that may rival the best mode, and are not yet known."""
     problem, slots, cap = runner.problem, modes[0].slots, len(log_count_weight) - 1
-    count, linked = len(slots), []
-    if count > 1:
-        closeness = _closeness(runner, slots[:, 0])
-        couples = sorted(combinations(range(count), 2), key=lambda pair: -closeness[pair])[:MAX_LINKED_PAIRS]
-        linked = [pair for pair in couples if closeness[pair] > LINKED_R or count == cap]
-    rests = [slots, *(np.delete(slots, removed, axis=0) for removed in (*range(count), *linked))]
+    count = len(slots)
+    rests = [np.delete(slots, removed, axis=0) for removed in _removals(runner, slots[:, 0])]
     added = np.array([1] * SINGLES + [2] * CLIMBS)
     cost = np.append(log_count_weight - EFFECT_COST * np.arange(cap + 1), [-np.inf, -np.inf])
     sizes = np.array([len(rest) for rest in rests])[:, None] + added

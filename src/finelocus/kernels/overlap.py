@@ -13,6 +13,7 @@ from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import OFF, OFFSET, Model, Work, extend_factor
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
+from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, log_pattern_prior
 from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import pick, uniform
@@ -85,21 +86,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
             for a in range(count):
                 value -= loadings[s, a] * loadings[t, a]
             moments[s, t] = moments[t, s] = value
-    chi2, determinant = 0.0, 1.0
-    for s in range(n_studies):  # Gauss-Jordan inversion in place
-        pivot = moments[s, s]
-        if pivot <= 1e-9:
-            return -np.inf, 0.0
-        chi2 += moments[s, n_studies] ** 2 / pivot
-        determinant *= pivot
-        moments[s, s] = 1.0
-        for column in range(n_studies + 1):
-            moments[s, column] /= pivot
-        for t in range(n_studies):
-            if t != s:
-                scale, moments[t, s] = moments[t, s], 0.0
-                for column in range(n_studies + 1):
-                    moments[t, column] -= scale * moments[s, column]
+    chi2, determinant = invert(moments, n_studies)
     return chi2, math.log(determinant)
 
 
@@ -129,11 +116,7 @@ def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: 
         mean, spread = 0.0, 0.0
         if component != OFF:
             mean, spread, acting = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau, acting + 1
-        for t in range(s + 1, n_studies):
-            gain = moments[t, s] / (variance + spread)
-            moments[t, n_studies] += gain * (mean - estimate)
-            for u in range(s + 1, n_studies):
-                moments[t, u] -= gain * moments[s, u]
+        impose_prior(moments, n_studies, s, mean, spread)
     return log_weight + log_pattern_prior(patterns, slot) - acting * patterns.log_theta
 
 

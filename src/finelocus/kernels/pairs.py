@@ -16,8 +16,11 @@ SINGLES = 2  # rows of the result that hold one variant
 
 
 @subkernel
-def _best_partner(work: Work, row: Singles, study: int, members: int, first: int) -> tuple[int, float]:
-    """The variant that explains most beside ``first``, whose LD is ``row``; and the pair's χ²."""
+def _best_partner(work: Work, row: Singles, avoid: Singles, study: int, members: int, first: int) -> tuple[int, float]:
+    """The variant that explains most beside ``first``, whose LD is ``row``; and the pair's χ².
+
+    Near-duplicates of the variant whose LD is ``avoid`` are passed over.
+    """
     size = len(row)
     x, v, covariance, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[0], work.spare[1]
     for i in range(size):
@@ -30,7 +33,8 @@ def _best_partner(work: Work, row: Singles, study: int, members: int, first: int
     slope = x[first] * inverse
     for i in range(size):
         score, variance = x[i] - covariance[i] * slope, v[i] - covariance[i] * covariance[i] * inverse
-        gain[i] = score * score / (variance + SHRINK) if (variance > 0) & (abs(row[i]) <= f32(MAX_ABS_R)) else f32(-1)
+        allowed = (variance > 0) & (max(abs(row[i]), abs(avoid[i])) <= f32(MAX_ABS_R))
+        gain[i] = score * score / (variance + SHRINK) if allowed else f32(-1)
     best = position_of_largest(gain)
     return best, float(gain[best] + x[first] * slope) if gain[best] >= 0 else -np.inf
 
@@ -67,14 +71,13 @@ def find_additions(
         chi2[single], row = base + gain[best], rows[load_row(cache, best, size)]
         for i in range(size):
             gain[i] = f32(-np.inf) if abs(row[i]) > DISTINCT_R else gain[i]
-    lead = additions[0, 0]
+    # The best variant gets one climb, and is kept out of the others: it would draw them away from the pairs it tags.
+    lead, partners = additions[0, 0], work.cells
     for a in range(len(starts)):
-        promise[a] = -np.inf
-        if v[starts[a]] > 0:
+        partners[a], promise[a], lead_row = 0, -np.inf, rows[load_row(cache, lead, size)]
+        if v[starts[a]] > 0 and abs(lead_row[starts[a]]) <= MAX_ABS_R:
             row = rows[load_row(cache, starts[a], size)]
-            partner, together = _best_partner(work, row, study, members, starts[a])
-            # The best variant's own partner is worth one climb, not one from every start that would pick it.
-            promise[a] = -np.inf if abs(rows[load_row(cache, lead, size), partner]) > MAX_ABS_R else together
+            partners[a], promise[a] = _best_partner(work, row, lead_row, study, members, starts[a])
     for pair in range(SINGLES, len(chi2)):
         first = second = lead
         if pair > SINGLES:
@@ -83,12 +86,15 @@ def find_additions(
                 best = a if promise[a] > promise[best] else best
             if len(starts) == 0 or promise[best] == -np.inf:
                 return
-            second, promise[best] = starts[best], -np.inf
+            second, row = starts[best], rows[load_row(cache, np.int64(partners[best]), size)]
+            for a in range(len(starts)):  # starts with much the same partner would climb to the same pair
+                promise[a] = -np.inf if a == best or abs(row[partners[a]]) > DISTINCT_R else promise[a]
         together = -np.inf
         for _ in range(MAX_STEPS):
-            partner, better = _best_partner(work, rows[load_row(cache, second, size)], study, members, second)
-            strays = pair > SINGLES and abs(rows[load_row(cache, lead, size), partner]) > MAX_ABS_R
-            if strays or not better > together + 0.01:
+            row = rows[load_row(cache, second, size)]
+            avoid = rows[load_row(cache, lead, size)] if pair > SINGLES else row
+            partner, better = _best_partner(work, row, avoid, study, members, second)
+            if not better > together + 0.01:
                 break
             first, second, together = second, partner, better
         additions[pair, 0], additions[pair, 1], chi2[pair] = first, second, base + together

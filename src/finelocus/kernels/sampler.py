@@ -14,6 +14,7 @@ from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Model, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import Proposal, jump, swap_slots
+from finelocus.kernels.leaps import Anchors, leap
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers, Singles
@@ -34,6 +35,7 @@ class Plan(NamedTuple):
     dwell: int = 0
     full_every: int = 1  # sweeps
     jumps: int = 0  # per sweep
+    leaps: int = 0  # likewise
     group: int = -1  # of the tally, or -1 to record nothing
     learn: bool = False  # from the full scans, into ``seen``
 
@@ -100,6 +102,7 @@ def advance(
     work: Work,
     tally: Tally,
     proposal: Proposal,
+    anchors: Anchors,
     seen: Singles,
     plan: Plan,
     total_weight: float,
@@ -109,6 +112,7 @@ def advance(
     """Run one chain. Return its count, and a rough log mass of the mode that it ends in."""
     model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
     tally, proposal, studies = by_reference(tally), by_reference(proposal), by_reference(patterns)
+    anchors = by_reference(anchors)
     weights, group = plan.log_count_weight, plan.group
     row = min(max(group, 0), len(tally.inclusion) - 1)
     stayed, log_volume, size = 0, 0.0, len(model.log_weight)
@@ -170,4 +174,6 @@ def advance(
         count += step
         stayed = 0 if step else stayed
         count = jump(model, studies, cache, work, tally, proposal, weights, slots, count, group, plan.jumps)
+        if patterns is None:
+            count = leap(model, cache, work, tally, anchors, weights, slots, count, group, plan.leaps)
     return count, log_density(model, studies, cache, work, slots[:count], size) + log_volume + weights[count]
