@@ -17,6 +17,7 @@ from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.results import Fit
 from finelocus.settings import MCMC
 from finelocus.signals import Signal
+from finelocus.threads import in_parallel
 from finelocus.tipping import TippingPoint, tipping_point
 
 COUNT_PRIORS = ("poisson:0.1", "poisson:0.5", "poisson:1", "poisson:2", "poisson:4", "geometric:1")
@@ -110,11 +111,15 @@ def sensitivity(
     """
     own, runs = fit.settings.count_prior, _Runs(fit)
     others = [prior for prior in dict.fromkeys(map(as_count_prior, count_priors)) if prior != own]
+    scale = "tau" if fit.effect_prior.family == "pimom" else "variance"
+    groups = [
+        lambda: {(prior.spec, prior.spec, 1.0): runs.with_count_prior(prior) for prior in others},
+        *(lambda by=by: {(f"{scale} x {by:g}", own.spec, float(by)): runs.with_tau_times(by)} for by in tau_factors),
+    ]
     centre = runs.with_count_prior(_CENTRE)
     trials = {(AS_FITTED, own.spec, 1.0): _Trial(fit, AS_FITTED)}
-    trials |= {(prior.spec, prior.spec, 1.0): runs.with_count_prior(prior) for prior in others}
-    scale = "tau" if fit.effect_prior.family == "pimom" else "variance"
-    trials |= {(f"{scale} x {by:g}", own.spec, float(by)): runs.with_tau_times(by) for by in tau_factors}
+    for group in in_parallel(groups, fit.n_variants):
+        trials |= group
 
     ids = fit.source.inputs()["variant_id"]
     fits = {name: trial.fit for (name, *_), trial in trials.items()}
@@ -160,10 +165,10 @@ class _Runs:
 
     def _refit(self, **changes: Any) -> _Trial:
         try:
-            self.latest = self.latest.source.refit(replace(self.fit.settings, **changes))
+            self.latest = refit = self.latest.source.refit(replace(self.fit.settings, **changes))
         except InputError as error:
             return _Trial(None, None, f"Not tried, as it needs a new run. {error}")
-        return self._trial(self.latest)
+        return self._trial(refit)
 
     @staticmethod
     def _trial(refit: Fit) -> _Trial:

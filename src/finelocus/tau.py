@@ -31,7 +31,7 @@ RUN_SPACING = 8.0  # the ratio of τ between neighbouring runs
 DRAWS = 256  # from each run, shared among the counts
 MIN_DRAWS = 4
 MIN_COUNT_WEIGHT = 0.002
-POINTS = 32  # of the lattice for each Bayes factor
+POINTS = 32, 512  # of the lattice for a Bayes factor: the least, and what is shared out besides by posterior mass
 INTERVAL_DROP = 1.92  # in the log likelihood, for a 95% interval: half the quantile of χ²(1)
 
 
@@ -139,11 +139,11 @@ def _log_ratios(fit: Fit, factors: Floats) -> Floats:
         return np.zeros(len(factors))
     drawn = np.unique(np.concatenate([members.ravel() for members, _ in draws]))
     places = [np.searchsorted(drawn, members) for members, _ in draws]
-    log_bf = []
+    points, log_bf = [(POINTS[0] + POINTS[1] * share).astype(np.int64) for _, share in draws], []
     for factor in (1, *factors):
         problem = single_study(fit.source.study, fit.effect_prior.scaled(factor), fit.settings.weights)
         problem = problem.take(problem.per_input(np.arange(len(problem), dtype=float))[drawn].astype(np.int64))
-        log_bf.append(np.concatenate([log_bayes_factors(problem, c, np.full(len(c), POINTS)) for c in places]))
+        log_bf.append(np.concatenate([log_bayes_factors(problem, *pair) for pair in zip(places, points, strict=True)]))
     usable = np.isfinite(log_bf[0])
     gains = np.array(log_bf)[:, usable] - log_bf[0][usable]
     log_share = np.log(np.concatenate([share for _, share in draws])[usable] + 1e-300)

@@ -46,6 +46,30 @@ def test_the_sampler_crosses_between_modes(origin, seed):
     assert_agree(fl.finemap(locus, engine=fl.MCMC(), seed=seed), exact)
 
 
+@pytest.mark.parametrize("origin", [{"in_sample": True}, {"reference_size": 500}])
+def test_leaps_alone_weigh_the_modes_exactly(origin, monkeypatch):
+    monkeypatch.setattr("finelocus.inference.mcmc.FEW_JUMPS", 0)
+    z, ld = tagged_pair(6.5 if "in_sample" in origin else 7)
+    locus = fl.Locus(z=z, ld=ld, n=N, **origin)
+    exact = fl.finemap(locus, engine=fl.Enumerate())
+    sampled = fl.finemap(locus, engine=fl.MCMC(target_mcse=0.002))
+    assert sampled.converged
+    np.testing.assert_allclose(sampled.pip, exact.pip, atol=0.01)  # five errors
+    np.testing.assert_allclose(sampled.count_posterior, exact.count_posterior, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pair_is_found_beside_its_exact_sum(seed):
+    """Variant 2 is the sum of the causal pair, so that it is the best partner of each. Others are significant too."""
+    x = np.random.default_rng(1).standard_normal((12, 5000))
+    x[2] = x[0] + 0.5 * x[1] + 0.25 * x[2]
+    ld = np.corrcoef(x)
+    locus = exact_locus(ld[:, [0, 1, 5, 8]] @ [14, 7, 8, 7], ld)
+    exact = fl.finemap(locus, engine=fl.Enumerate())
+    assert min(exact.pip[1], exact.pip[2]) > 0.05
+    assert_agree(fl.finemap(locus, engine=fl.MCMC(), seed=seed), exact)
+
+
 def test_a_run_that_ends_early_says_so():
     z, ld = tagged_pair(6.5)
     fit = fl.finemap(exact_locus(z, ld), engine=fl.MCMC(target_mcse=1e-4, max_sweeps=100))
@@ -127,6 +151,18 @@ def test_genotypes_and_their_matrix_give_one_answer():
     locus = (study := fl.simulate_study()).locus()
     matrix = fl.Locus(z=locus.z, ld=np.corrcoef(study.genotypes.T), n=locus.n, in_sample=True)
     assert_agree(fl.finemap(locus), fl.finemap(matrix))
+
+
+def test_threads_and_kept_rows_change_nothing(monkeypatch):
+    study = fl.simulate_study(1000, 4200, heritability=0.2)
+    locus, results = study.locus(), []
+    for threads, rows in ((1, 256), (3, 256), (3, 0)):
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
+        monkeypatch.setattr("finelocus.ld.genotypes.KEPT_ROWS", rows)
+        fit = fl.finemap(locus if rows else study.locus())
+        results.append(fit.sensitivity().pip_range)
+    assert results[0].equals(results[1])
+    assert results[0].equals(results[2])
 
 
 def test_conditioning_leaves_the_other_signal():

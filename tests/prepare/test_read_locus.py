@@ -29,6 +29,21 @@ def files(tmp_path):
     return tmp_path / "gwas.tsv", write_bed(tmp_path / "panel.bed", BASE.variants, CALLS)
 
 
+@pytest.mark.parametrize("n_peaks", [3, 13])
+def test_a_wide_file_is_one_locus_unless_it_has_many_peaks(n_peaks):
+    z = np.where(np.arange(200) < n_peaks, 8.0, 0)
+    table = pl.DataFrame({"variant_id": [f"v{i}" for i in range(200)], "position": 10**6 * np.arange(1, 201), "z": z})
+    table = table.with_columns(chromosome=pl.lit("1"))
+    arguments = {"ld": np.eye(200), "ld_variants": table["variant_id"].to_list(), "n": N}
+    if n_peaks > 12:
+        with pytest.raises(InputError, match="Give --region"):
+            read_locus(table, **arguments)
+    else:
+        locus = read_locus(table, **arguments)
+        assert locus.used.all()
+        assert any("fitted as one locus" in warning for warning in locus.warnings)
+
+
 def test_ld_from_memory():
     ids = BASE.table["variant_id"].to_list()
     labelled = pd.DataFrame(BASE.ld, ids, ids).iloc[::-1, ::-1]

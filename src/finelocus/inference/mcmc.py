@@ -103,7 +103,7 @@ def _sample_up_to(
         error = max(error, estimates.sharing_mcse(runner.tally, counts) / 2 if joint else 0)
         # Errors are estimated from a few chains, and a long run has many chances to stop on a lucky estimate.
         shortfall = error / engine.target_mcse * (LONG_RUN_MARGIN if done > 5 * FIRST_SWEEPS else 1)
-        cost = max(cost, _sweep_cost(runner.problem, counts @ np.arange(cap + 1)))
+        cost = max(cost, _sweep_cost(runner.problem, float(counts @ np.arange(cap + 1))))
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, *GROWTH)) + 1, budget // cost)
         if sweeps <= 0 or (shortfall <= 1 and rough_mass <= MAX_ROUGH_MASS / 2):
             return _finish(runner, planes)

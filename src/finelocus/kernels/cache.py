@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
 
-CACHE_BYTES = 1 << 27
+CACHE_BYTES = 1 << 26
 OWNER, EXTENT, LAST_USE, CLOCK = range(4)
 
 
@@ -66,10 +66,12 @@ def _fill(a: Integers, variant: int, start: int, stop: int, row: Singles) -> Non
         _array_at((a[2, 0], a[2, 1], a[2, 2]), np.uint8),
         _array_at((a[3, 0], a[3, 1], a[3, 2]), np.uint64),
         _array_at((a[4, 0], a[4, 1]), np.float64),
-        _array_at((a[5, 0], a[5, 1]), np.int64),
-        _array_at((a[6, 0], a[6, 1]), np.float64),
-        _array_at((a[7, 0], a[7, 1], a[7, 2]), np.float32),
-        _array_at((a[8, 0], a[8, 1]), np.float32),
+        _array_at((a[5, 0], a[5, 1], a[5, 2]), np.float32),
+        _array_at((a[6, 0], a[6, 1], a[6, 2]), np.int64),
+        _array_at((a[7, 0], a[7, 1]), np.int64),
+        _array_at((a[8, 0], a[8, 1]), np.float64),
+        _array_at((a[9, 0], a[9, 1], a[9, 2]), np.float32),
+        _array_at((a[10, 0], a[10, 1]), np.float32),
     )
     fill_row(source, variant, start, stop, row)
 

@@ -7,7 +7,7 @@ from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Model, Wo
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers, Singles
-from finelocus.kernels.scalars import f32, position_of_largest
+from finelocus.kernels.scalars import f32, i64, position_of_largest
 
 SHRINK = f32(0.004)  # prior precision of an effect, which keeps nearly collinear pairs from winning on noise
 DISTINCT_R = f32(0.9)
@@ -86,7 +86,7 @@ def find_additions(
                 best = a if promise[a] > promise[best] else best
             if len(starts) == 0 or promise[best] == -np.inf:
                 return
-            second, row = starts[best], rows[load_row(cache, np.int64(partners[best]), size)]
+            second, row = starts[best], rows[load_row(cache, i64(partners[best]), size)]
             for a in range(len(starts)):  # starts with much the same partner would climb to the same pair
                 promise[a] = -np.inf if a == best or abs(row[partners[a]]) > DISTINCT_R else promise[a]
         together = -np.inf

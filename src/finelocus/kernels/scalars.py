@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from finelocus.kernels.jit import subkernel
@@ -15,13 +14,6 @@ f32: Callable[[Any], Any] = np.float32
 i64: Callable[[Any], Any] = np.int64
 flag: Callable[[bool], Any] = np.bool_
 Random = NDArray[np.uint64]  # one word: the state of a SplitMix64 stream
-
-
-def _count_bits(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-count_bits: Any = intrinsic(_count_bits)
 
 
 @subkernel

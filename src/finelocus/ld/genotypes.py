@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.errors import InputError
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.kernels.rows import COLUMN, Floats, Integers
 from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
 
 DOSAGE_LEVELS = 254  # even, so that a heterozygote is stored exactly
 BLOCK_CELLS = 1 << 21  # genotypes converted at a time
+KEPT_ROWS, KEPT_CELLS = 256, 1 << 26  # limits on the LD that a locus keeps, once computed
 PEOPLE_PER_LINE, WORDS_PER_LINE = 512, 8  # bits are padded to whole cache lines
 
 
@@ -94,10 +95,15 @@ class GenotypeLD(LD):
         constant = squares < 0.25
         absorbed = ~constant & (residual < 1e-4 * squares)
         scale = 1 / np.sqrt(np.where(constant | absorbed, 1.0, residual))
+        run = np.arange(index.min(), index.max() + 1)
+        ledger = np.zeros((4, len(run)), np.int64)
+        ledger[COLUMN] = run
         source = NO_STORE._replace(
             dosages=read_only(self._dosages),
             calls=read_only(self._calls),
             totals=self._totals,
+            kept=np.empty((min(KEPT_ROWS, len(run), KEPT_CELLS // len(run)), len(run)), np.float32),
+            ledger=ledger,
             stored=index,
             scale=scale,
             factors=np.empty((0, len(index)), np.float32),

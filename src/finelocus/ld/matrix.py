@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.errors import InputError
 from finelocus.kernels.rows import Floats, Integers, survey_matrix
 from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
+from finelocus.threads import in_parallel
 
+SURVEYED_ROWS = 1024  # by one thread at a time
 MAX_MATRIX_VARIANTS = 150_000  # 90 GB in single precision; wider loci take their LD from genotypes
 
 
@@ -89,12 +93,17 @@ def check_matrix_size(n_variants: int, name: str) -> None:
 
 def _survey(matrix: Floats, index: Integers, scale: Floats) -> tuple[float, bool]:
     """Asymmetry in units of what rounding can explain (NaN if values are missing), and whether any |r| exceeds 1."""
-    probe, by_row, by_column = np.zeros((3, len(matrix)))
+    probe, by_row, excess = np.zeros(len(matrix)), np.zeros(len(matrix)), np.zeros(len(matrix), np.int64)
     probe[index] = scale * (1.5 + np.sin(np.arange(len(index)) ** 2.0) / 2)
-    excess = np.zeros(len(matrix), np.int64)
-    survey_matrix(read_only(matrix), probe, by_row, by_column, excess)
+    parts = np.array_split(np.flatnonzero(probe), -(-len(index) // SURVEYED_ROWS))
+    by_column = np.zeros((len(parts), len(matrix)))
+    tasks = [
+        partial(survey_matrix, read_only(matrix), rows, probe, by_row, own, excess)
+        for rows, own in zip(parts, by_column, strict=True)
+    ]
+    in_parallel(tasks, len(index))
     with np.errstate(invalid="ignore"):
-        gap = np.abs((by_row - by_column)[index] * scale).max()
+        gap = np.abs((by_row - by_column.sum(axis=0))[index] * scale).max()
     return float(gap / (0.02 + 1e-4 * np.sqrt(len(index)))), bool(excess.any())
 
 

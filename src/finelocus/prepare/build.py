@@ -11,13 +11,14 @@ from finelocus.io.ld import LDSource
 from finelocus.io.ld.variants import span, within
 from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats
-from finelocus.locus import DROPPED, MAX_VARIANTS, Locus
+from finelocus.locus import DROPPED, GENOME_WIDE_Z, MAX_VARIANTS, Locus
 from finelocus.prepare.candidates import Candidates, find_candidates
 from finelocus.prepare.harmonise import Alignment, harmonise
 from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.sample_size import sample_size
 
 MAX_UNSTATED_SPAN_BP = 12_000_000  # wider than the extended MHC; with a region, any width is taken
+MAX_PEAKS = 12  # megabases with a significant variant, in a wider file that is still taken for one locus
 
 
 def build_locus(
@@ -71,6 +72,12 @@ def is_one_locus(table: pl.DataFrame) -> bool:
     return table["chromosome"].drop_nulls().n_unique() <= 1 and (
         len(positions) == 0 or np.ptp(positions) <= MAX_UNSTATED_SPAN_BP
     )
+
+
+def has_few_peaks(table: pl.DataFrame) -> bool:
+    """Whether statistics lie on one chromosome, and have no more peaks than one locus could."""
+    peaks = table.filter(pl.col("z").abs().fill_nan(0) >= GENOME_WIDE_Z)["position"] // 1_000_000
+    return table["chromosome"].n_unique() == 1 and table["position"].count() > 0 and peaks.n_unique() <= MAX_PEAKS
 
 
 def too_wide(name: str) -> InputError:

@@ -13,7 +13,7 @@ from finelocus.io.ld.variants import span, within
 from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats, load_sumstats
 from finelocus.locus import Locus
-from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, build_locus, is_one_locus, too_wide
+from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, build_locus, has_few_peaks, is_one_locus, too_wide
 from finelocus.prepare.individuals import read_individuals
 from finelocus.prepare.options import LocusOptions, MatchBy
 from finelocus.prepare.provenance import changed, check_unchanged, record
@@ -168,6 +168,12 @@ def _without_region(sumstats: Any, source: LDSource, reading: dict[str, Any]) ->
             return named, None
         region = span(named.table)
     if region is None or region.end - region.start > MAX_UNSTATED_SPAN_BP:
-        raise too_wide(str(path or "The table of statistics"))
+        if large or not has_few_peaks(whole.table):
+            raise too_wide(str(path or "The table of statistics"))
+        doubt = (
+            f"{whole.name} spans over {MAX_UNSTATED_SPAN_BP // 10**6} Mb, and was fitted as one locus. "
+            "To fit its peaks apart, give --region or use finelocus scan."
+        )
+        return replace(whole, warnings=(*whole.warnings, doubt)), None
     part = load_sumstats(sumstats, region=region, keep_ids=_ids(source, region), **reading)
     return replace(part, notes=(*part.notes, f"The locus is {region}, the span of the LD.")), region
