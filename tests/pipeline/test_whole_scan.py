@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 import finelocus as fl
 from finelocus.cli import main
 from finelocus.pipeline import merge_scan, plan_scan, reprior_scan, run_scan, scan
+from finelocus.pipeline.lock import locked
 from finelocus.pipeline.task import Fitter
 from finelocus.pipeline.workers import Worker
 
@@ -91,6 +93,33 @@ def test_changes_are_refused_and_nothing_is_lost(study, finished, tmp_path):
     assert files(out) == files(finished.folder)
     assert run_scan(out) == []
     assert not plan_scan(study.sumstats, study.ld, out, seed=1, overwrite=True).is_done(0)
+
+
+def test_a_folder_in_use_refuses_a_second_scan_but_not_other_parts(study, finished, tmp_path):
+    out = shutil.copytree(finished.folder, tmp_path / "out")
+    whole = ["scan", study.sumstats, "--ld", study.ld, "--out", out, "--overwrite"]
+    with ThreadPoolExecutor(1) as other:
+        with locked(out, shared=True):
+            assert other.submit(run_scan, out).result() == []
+            refused = [other.submit(invoke, *words).result() for words in (whole, ["scan", "merge", out])]
+        with locked(out):
+            refused.append(other.submit(invoke, "scan", "run", out).result())
+    assert [(result.exit_code, "Another scan is at work" in result.stderr) for result in refused] == [(2, True)] * 3
+    assert files(out) == files(finished.folder)
+    assert run_scan(out) == []
+
+
+def test_a_replaced_plan_is_refused(study, tmp_path):
+    first = plan_scan(study.sumstats, study.ld, tmp_path)
+    plan_scan(study.sumstats, study.ld, tmp_path, seed=1)
+    with pytest.raises(fl.InputError, match="replaced this one"):
+        merge_scan(first)
+
+
+def test_bad_input_leaves_no_folder(study, tmp_path):
+    with pytest.raises(fl.InputError, match="Cannot read"):
+        scan(tmp_path / "absent.tsv", study.ld, tmp_path / "new/out")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_full_disk_keeps_finished_loci(finished, tmp_path, monkeypatch):

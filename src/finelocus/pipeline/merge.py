@@ -13,6 +13,7 @@ from finelocus.io.output import Staging, column_types, read_table, staged, write
 from finelocus.locus import DROPPED
 from finelocus.pipeline import learn
 from finelocus.pipeline.from_statistics import NUMBER
+from finelocus.pipeline.lock import locked_plan
 from finelocus.pipeline.plan import HIT_SCHEMA, PARTIAL, Folder, Plan, batch_name
 from finelocus.pipeline.planning import KIND, REPORT, make_ready
 from finelocus.pipeline.results import FAILED, OK, SKIPPED, Fits, Scan, load_scan
@@ -26,7 +27,12 @@ NOT_RUN = "It has not been run. Run the scan, or its part, again."
 
 def merge_scan(plan: Plan | Folder, *, report: bool = True, genes: Any = None) -> Scan:
     """Write the tables and the report from whatever has finished. A locus that has not is listed as failed."""
-    plan = plan if isinstance(plan, Plan) else Plan.load(plan)
+    with locked_plan(plan) as plan:
+        _write_results(plan, report, genes)
+        return load_scan(plan.folder)
+
+
+def _write_results(plan: Plan, report: bool, genes: Any) -> None:
     make_ready(plan.folder)
     for partial in plan.work.glob(f"*/{PARTIAL}*"):
         partial.unlink(missing_ok=True)
@@ -42,7 +48,6 @@ def merge_scan(plan: Plan | Folder, *, report: bool = True, genes: Any = None) -
         stage.summary["columns"] = {name: column_types(table) for name, table in (tables | blank).items()}
         if report:
             stage.write(REPORT, _report(plan, tables, stage, genes))
-    return load_scan(plan.folder)
 
 
 def _join(plan: Plan, blank: dict[str, pl.DataFrame], stage: Staging) -> tuple[dict[int, Any], list[pl.DataFrame]]:

@@ -18,6 +18,7 @@ from finelocus.io.output import SUMMARY, check_folder, json_text
 from finelocus.pipeline.from_phenotypes import lay_out_phenotypes
 from finelocus.pipeline.from_statistics import lay_out_statistics
 from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.lock import locked
 from finelocus.pipeline.plan import PARTIAL, PLAN, STATE, Folder, Plan, is_scan, region_of, write_whole, writing
 from finelocus.pipeline.settings import ScanSettings
 from finelocus.pipeline.store import TABLES
@@ -33,6 +34,11 @@ def plan_scan(sumstats: Folder | None, ld: Folder, out: Folder, *, overwrite: bo
     """Read the study once and choose its loci, but fit none. The arguments are those of :func:`finelocus.scan`."""
     files = _paths({"sumstats": sumstats, "ld": ld} | {role: options.pop(role, None) for role in FILES})
     settings, folder = ScanSettings.from_keywords(options), Path(os.path.abspath(out))
+    with locked(folder):
+        return _planned(files, settings, folder, overwrite)
+
+
+def _planned(files: dict[str, str], settings: ScanSettings, folder: Path, overwrite: bool) -> Plan:
     make_ready(folder)
     if clash := next((path for path in files.values() if path in {str(folder / name) for name in OUTPUTS}), None):
         raise InputError(f"{clash} is an input, and would be overwritten. Choose another folder.")
@@ -85,7 +91,7 @@ def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = Fals
     if change and any(old.work.glob("fits/*.zip")):
         raise InputError(
             f"{old.folder} holds the results of another scan: {change}. "
-            "Choose another folder, or give --overwrite to discard them."
+            "Choose another folder, or discard them with finelocus scan --overwrite."
         )
     return change is None
 
@@ -93,11 +99,10 @@ def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = Fals
 def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
     """Fill a working folder with ``lay_out``, which returns the plan's record. Only then is any older plan removed."""
     state = folder / STATE
-    made = [path for path in (state, folder) if not path.exists()]
     work = state / (PARTIAL + uuid.uuid4().hex)
     try:
         with writing(folder):
-            work.mkdir(parents=True)
+            work.mkdir()
             record = lay_out(work)
             for name in ("fits", "failed"):
                 (work / name).mkdir(exist_ok=True)
@@ -106,12 +111,8 @@ def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
             for older in state.glob("plan-" + "[0-9a-f]" * 16):
                 shutil.rmtree(older)
             work.rename(plan.work)
-    except BaseException:
+    finally:
         shutil.rmtree(work, ignore_errors=True)
-        for path in made:
-            if path.is_dir() and not any(path.iterdir()):
-                path.rmdir()
-        raise
     return _commit(plan)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.pipeline.cluster import run_on_cluster
+from finelocus.pipeline.lock import locked_plan
 from finelocus.pipeline.plan import Folder, Plan
 from finelocus.pipeline.task import rehearsal
 from finelocus.pipeline.workers import Outcome, Pool
@@ -40,10 +41,15 @@ def run_scan(
     check_running(workers, scheduler, time_limit)
     if whole(part, "part", least=1) > whole(parts, "parts", least=1):
         raise InputError(f"There is no part {part} of {parts}. Give a number from 1 to {parts}.")
-    plan = plan if isinstance(plan, Plan) else Plan.load(plan)
-    batches = plan.loci.drop_nulls("batch").group_by("batch").agg("number", pl.col("n_variants").sum())
-    largest_first = batches.sort("n_variants", "batch", descending=[True, False])["number"].to_list()
-    share = largest_first[part - 1 :: parts]
+    with locked_plan(plan, shared=True) as plan:
+        batches = plan.loci.drop_nulls("batch").group_by("batch").agg("number", pl.col("n_variants").sum())
+        largest_first = batches.sort("n_variants", "batch", descending=[True, False])["number"].to_list()
+        return _run_share(plan, largest_first[part - 1 :: parts], workers, scheduler, time_limit, progress)
+
+
+def _run_share(
+    plan: Plan, share: list[list[int]], workers: int, scheduler: Any, time_limit: float, progress: Progress | None
+) -> list[Outcome]:
     pending = [left for numbers in share if (left := [number for number in numbers if not plan.is_done(number)])]
     outcomes: list[Outcome] = []
     if not pending:

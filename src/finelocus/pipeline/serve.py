@@ -12,7 +12,7 @@ from typing import Any
 from finelocus.errors import InputError
 
 
-def main(folder: str, plan_id: str) -> None:
+def main(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # so that nothing a library prints is taken for a reply
@@ -26,10 +26,7 @@ def main(folder: str, plan_id: str) -> None:
         print(json.dumps(message), file=replies)
 
     try:
-        plan = Plan.load(folder)
-        if plan.record["id"] != plan_id:
-            raise InputError(f"Another scan has replaced this one in {folder}. Run one at a time in a folder.")
-        fitter = Fitter(plan)
+        fitter = Fitter(Plan.load(folder))
     except InputError as error:
         reply(fatal=str(error))
         return

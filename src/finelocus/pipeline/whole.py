@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from finelocus.errors import InputError
+from finelocus.pipeline.lock import locked
 from finelocus.pipeline.merge import merge_scan
 from finelocus.pipeline.plan import Folder, Plan, is_scan
 from finelocus.pipeline.planning import make_ready, new_plan, plan_scan, resumable
@@ -75,15 +76,16 @@ def scan(
     check_running(**running)
     running["progress"] = progress
     learning = [name for name in ("count_prior", "effect_prior") if _is_learned(options.get(name))]
-    if not learning:
-        plan = plan_scan(sumstats, ld, out, overwrite=overwrite, **options)
-        run_scan(plan, **running)
-        return merge_scan(plan, report=report, genes=genes)
-    defaults = {name: value for name, value in options.items() if name not in learning}
-    first = scan(sumstats, ld, Path(out) / FIRST_PASS, overwrite=overwrite, report=False, **running, **defaults)
-    prior = LEARNED if "count_prior" in learning else first.plan.settings.count_prior
-    running |= {"overwrite": overwrite, "report": report, "genes": genes}
-    return reprior_scan(first.folder, prior, out, learn_tau="effect_prior" in learning, **running)
+    with locked(out):
+        if not learning:
+            plan = plan_scan(sumstats, ld, out, overwrite=overwrite, **options)
+            run_scan(plan, **running)
+            return merge_scan(plan, report=report, genes=genes)
+        defaults = {name: value for name, value in options.items() if name not in learning}
+        first = scan(sumstats, ld, Path(out) / FIRST_PASS, overwrite=overwrite, report=False, **running, **defaults)
+        prior = LEARNED if "count_prior" in learning else first.plan.settings.count_prior
+        running |= {"overwrite": overwrite, "report": report, "genes": genes}
+        return reprior_scan(first.folder, prior, out, learn_tau="effect_prior" in learning, **running)
 
 
 def reprior_scan(
@@ -108,16 +110,17 @@ def reprior_scan(
         raise InputError(f"{out} holds the scan that is to be read. Choose another folder.")
     record = _record_under(origin, prior, learn_tau)
     record["origin"]["folder"] = os.path.relpath(origin.folder.resolve(), target.resolve())
-    make_ready(target)
 
     def lay_out(work: Path) -> dict[str, Any]:
         shutil.copytree(origin.plan.work, work, ignore=shutil.ignore_patterns("fits", "failed"), dirs_exist_ok=True)
         return record
 
-    resume = is_scan(target) and not overwrite and resumable(Plan.load(target), record)
-    plan = Plan.load(target) if resume else new_plan(target, lay_out)
-    run_scan(plan, **running)
-    return merge_scan(plan, report=report, genes=genes)
+    with locked(target):
+        make_ready(target)
+        resume = is_scan(target) and not overwrite and resumable(Plan.load(target), record)
+        plan = Plan.load(target) if resume else new_plan(target, lay_out)
+        run_scan(plan, **running)
+        return merge_scan(plan, report=report, genes=genes)
 
 
 def _is_learned(prior: Any) -> bool:

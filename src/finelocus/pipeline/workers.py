@@ -36,7 +36,7 @@ class Worker:
     def __init__(self, plan: Plan) -> None:
         settings = dict.fromkeys(THREAD_LIMITS, "1") | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "finelocus.pipeline.serve", str(plan.folder), plan.record["id"]],
+            [sys.executable, "-P", "-m", "finelocus.pipeline.serve", str(plan.folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
