@@ -38,6 +38,7 @@ def test_each_locus_is_the_fit_of_its_region(study, finished):
     assert np.array_equal(fit.pip, alone.pip)
     assert np.array_equal(finished.table("variants").filter(locus=name)["pip"], alone.pip)
     assert np.array_equal(fit.refit().pip, alone.pip)
+    assert finished.table("sensitivity").filter(locus=name).drop("locus").equals(alone.sensitivity().table)
 
 
 def test_a_dask_cluster_gives_the_same_files(study, finished, tmp_path):

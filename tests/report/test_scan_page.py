@@ -18,6 +18,7 @@ def loci_table(size):
         trait=pl.format("gene{}", row),
         n_used=200,
         lead=pl.format("rs{}", row),
+        lead_position=pl.when(~failed).then(row * 1_000_000 % 90_000_000 + 1000),
         lead_z=6 + row / max(size, 1) * 10,
         expected_count=1.5,
         n_credible_sets=pl.when(~failed).then(2),
@@ -35,7 +36,7 @@ def overview():
 
 
 def test_the_table_leads_to_each_locus_and_the_library_is_there_once(visit, fit, null_fit):
-    learned = pl.DataFrame({"k": [0, 1], "prior": [0.5, 0.5], "learned": [0.1, 0.9], "learned_se": [0.02, 0.02]})
+    learned = pl.DataFrame({"k": [0, 1], "prior": [0.5, 0.5], "learned": [0.1, 0.9], "learned_se": [0.3, 0.3]})
     html = render_scan(
         loci_table(200), overview(), lambda name: null_fit if name == "L2" else fit, learned_prior=learned
     )
@@ -44,6 +45,7 @@ def test_the_table_leads_to_each_locus_and_the_library_is_there_once(visit, fit,
     page = visit(html)
     assert page.inner_text("#summary .headline") == "398 credible sets, in 199 of the 199 loci fitted."
     assert "1 locus could not be fitted: L1." in page.inner_text("#summary")
+    assert page.evaluate("document.querySelector('#learned').layout.yaxis.range[0]") == 0
     for name, words in (("L0", "signals"), ("L2", "No signal"), ("L1", "No variant is in the LD.")):
         page.click(f"#loci >> text='{name}'")
         page.wait_for_selector(f"#locus >> text={words}")
@@ -69,6 +71,13 @@ def test_loci_that_do_not_fit_in_the_page_keep_their_sets(visit, hostile_fit, ho
         assert words + hostile in page.inner_text("#locus")
         assert page.locator("img, #locus a").count() == 0
         page.click("text=All loci")
+
+
+def test_a_locus_shows_the_sensitivity_that_was_stored(visit, fit):
+    stored = fit.sensitivity(count_priors=["poisson:2"], tau_factors=[])
+    page = visit(render_scan(loci_table(1), overview(), lambda name: fit, sensitivity_of=lambda fit: stored))
+    page.click("#loci a")
+    assert "poisson:2" in page.text_content("#sensitivity")
 
 
 def test_a_scan_that_found_nothing(visit):

@@ -130,7 +130,7 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
     with _progress() as progress:
         outcomes = run_scan(planned, progress=progress, **share | _run_options(options))
     failed = {planned.loci["locus"][outcome.number]: outcome.failure for outcome in outcomes if outcome.failure}
-    say(f"{len(outcomes) - len(failed):,} loci were fitted.")
+    say(f"Loci: {len(outcomes) - len(failed):,} fitted, {len(failed):,} failed.")
     _exit_if_failed(failed)
 
 
@@ -216,10 +216,8 @@ def _finish(result: Scan, out: Path) -> None:
     summary, counts = result.summary, result.summary["n_loci"]
     if result.loci.is_empty() and result.plan.record["sumstats"]:
         say(f"No usable variant has p below {result.plan.settings.threshold:g}, so there are no loci.")
-    say(
-        f"{counts['ok']:,} loci were fitted, {counts['skipped']:,} skipped and {counts['failed']:,} failed. "
-        f"They have {summary['n_credible_sets']:,} credible sets."
-    )
+    say("Loci: {ok:,} fitted, {skipped:,} skipped, {failed:,} failed.".format(**counts))
+    say(f"Credible sets: {summary['n_credible_sets']:,}.")
     if counts["ok"]:
         fitted = result.loci.filter(status="ok").select("locus", "lead", "lead_z", "n_credible_sets", "ld_check")
         strongest = fitted.sort(fitted["lead_z"].abs(), descending=True, maintain_order=True).head(MAX_SHOWN)

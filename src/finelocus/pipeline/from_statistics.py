@@ -14,13 +14,12 @@ from finelocus.errors import InputError
 from finelocus.io.region import Region
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.places import read_cis_windows, read_regions
-from finelocus.pipeline.plan import HIT_SCHEMA, LOCI_SCHEMA, Layout, batch_name, batched, locus_row
+from finelocus.pipeline.plan import HIT_SCHEMA, LOCI_SCHEMA, NUMBER, Layout, batch_name, batched, locus_row
 from finelocus.pipeline.settings import ScanSettings
 from finelocus.pipeline.spool import ROW, Spool, inside, significant
 from finelocus.pipeline.windows import Hits, Window, cis_window, find_windows, fixed_window, genome_order, name_of
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP
 
-NUMBER = "__locus__"
 NOT_SIGNIFICANT = "no variant passes --p-threshold"
 
 

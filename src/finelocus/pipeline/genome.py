@@ -71,12 +71,8 @@ class Genome:
             paths = [path for block, path in self.blocks.items() if block in used]
             beside = (path.with_suffix(suffix) for path in paths for suffix in (path.suffix, *_BLOCK_LISTS))
             return [describe_input("ld", path) for path in beside if path.is_file()]
-        if not self.per_chromosome:
-            return describe_ld(self.any_source())
         return [
-            file
-            for source in self._sources(dict.fromkeys(r.chromosome for r in regions))
-            for file in describe_ld(source)
+            file for source in self._sources(region.chromosome for region in regions) for file in describe_ld(source)
         ]
 
     @cached_property
@@ -84,12 +80,15 @@ class Genome:
         """The chromosome and position of each variant id, for statistics that give none."""
         if self.blocks:
             raise InputError(f"The statistics have no positions, which the blocks in {self.name} need. Add them.")
-        sources = self._sources(CHROMOSOMES) if self.per_chromosome else [self.any_source()]
-        places = pl.concat(source.table.select("variant_id", "chromosome", "position") for source in sources)
+        tables = (source.table for source in self._sources(CHROMOSOMES))
+        places = pl.concat(table.select("variant_id", "chromosome", "position") for table in tables)
         return places.drop_nulls().unique("variant_id", keep="first")
 
     def _sources(self, chromosomes: Iterable[str]) -> Iterable[LDSource]:
-        for chromosome in chromosomes:
+        if not self.per_chromosome:
+            yield self.any_source()
+            return
+        for chromosome in dict.fromkeys(chromosomes):
             with suppress(InputError):
                 yield self._open(self.name, chromosome)
 

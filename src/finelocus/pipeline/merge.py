@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import json
 from contextlib import ExitStack
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -12,15 +12,16 @@ import polars as pl
 from finelocus.io.output import Staging, column_types, read_table, staged, write_table
 from finelocus.locus import DROPPED
 from finelocus.pipeline import learn
-from finelocus.pipeline.from_statistics import NUMBER
 from finelocus.pipeline.lock import locked_plan
-from finelocus.pipeline.plan import HIT_SCHEMA, PARTIAL, Folder, Plan, batch_name
-from finelocus.pipeline.planning import KIND, REPORT, make_ready
+from finelocus.pipeline.plan import HIT_SCHEMA, NUMBER, PARTIAL, Folder, Plan, batch_name
+from finelocus.pipeline.planning import KIND, make_ready
 from finelocus.pipeline.results import FAILED, OK, SKIPPED, Fits, Scan, load_scan
 from finelocus.pipeline.spool import significant
-from finelocus.pipeline.store import FINDINGS_SCHEMA, TABLES, locus_tables, read_members
+from finelocus.pipeline.store import FINDINGS_SCHEMA, locus_tables, read_members
 from finelocus.pipeline.task import rehearsal
 from finelocus.priors.count import CountPrior
+from finelocus.saving.records import REPORT
+from finelocus.saving.write import TABLES
 
 NOT_RUN = "It has not been run. Run the scan, or its part, again."
 
@@ -56,7 +57,7 @@ def _join(plan: Plan, blank: dict[str, pl.DataFrame], stage: Staging) -> tuple[d
     with ExitStack() as stack:
         files = {name: stack.enter_context(stage.path(f"{name}.tsv").open("wb")) for name in TABLES}
         for name, file in files.items():
-            file.write(_text(blank[name], header=True))
+            write_table(blank[name], file)
         for number, trait in plan.loci.select("number", "trait").iter_rows():
             if not plan.is_done(number):
                 continue
@@ -66,15 +67,10 @@ def _join(plan: Plan, blank: dict[str, pl.DataFrame], stage: Staging) -> tuple[d
             findings[number] = json.loads(members.pop("findings.json")) | {"n_significant": len(hits)}
             if len(lost := hits.filter(pl.col("status").str.starts_with(DROPPED))):
                 dropped.append(lost.select("locus", *HIT_SCHEMA, reason="status"))
-            files["variants"].write(_text(variants, header=False))
+            write_table(variants, files["variants"], header=False)
             for name, text in members.items():
                 files[name].write(text.partition(b"\n")[2])
     return findings, dropped
-
-
-def _text(table: pl.DataFrame, *, header: bool) -> bytes:
-    write_table(table, buffer := io.BytesIO(), header=header)
-    return buffer.getvalue()
 
 
 def _loci_table(plan: Plan, findings: dict[int, Any]) -> pl.DataFrame:
@@ -124,14 +120,6 @@ def _learned(plan: Plan, findings: dict[int, Any]) -> tuple[pl.DataFrame, dict[s
 
 
 def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame) -> dict[str, Any]:
-    counts = {
-        "significant variants were not fine-mapped. unmapped.tsv gives the reason for each.": len(unmapped),
-        "loci failed the LD check, so their results are not to be trusted. See loci.tsv.": (
-            loci["ld_check"] == "fail"
-        ).sum(),
-        "loci did not converge, so their PIPs are rough. See loci.tsv.": (~loci["converged"]).sum(),
-        "loci have warnings of their own, in loci.tsv.": loci["warnings"].count(),
-    }
     return {
         "plan": plan.record["id"],
         "n_loci": {status: (loci["status"] == status).sum() for status in (OK, FAILED, SKIPPED)},
@@ -141,8 +129,25 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame) -> dict[str
         "seed": plan.settings.seed,
         "inputs": plan.record["inputs"] + plan.record["ld_inputs"],
         "notes": plan.record["notes"],
-        "warnings": plan.record["warnings"] + [f"{count:,} {text}" for text, count in counts.items() if count],
+        "warnings": plan.record["warnings"] + _doubts(loci, unmapped),
     }
+
+
+def _doubts(loci: pl.DataFrame, unmapped: pl.DataFrame) -> list[str]:
+    fitted, verdict = loci.filter(status=OK), pl.col("ld_check")
+    no_set = (pl.col("n_significant") > 0) & (pl.col("n_credible_sets") == 0)
+    sentences = {
+        "The LD check failed at {}, whose results are not to be trusted. See loci.tsv.": verdict == "fail",
+        "The LD check raised a warning at {}. LD from the study's own people would serve better.": verdict == "warn",
+        "There is a significant variant but no credible set at {}. See signals.tsv for the reasons.": no_set,
+        "The sampler did not converge at {}, whose PIPs are rough. See loci.tsv.": ~pl.col("converged"),
+        "loci.tsv gives the warnings of {}.": pl.col("warnings").is_not_null(),
+    }
+    counts = {text: len(fitted.filter(which)) for text, which in sentences.items()}
+    doubts = [text.format(f"{count:,} of the {len(fitted):,} fitted loci") for text, count in counts.items() if count]
+    if len(unmapped):
+        doubts.insert(0, f"Of the significant variants, {len(unmapped):,} could not be fine-mapped. See unmapped.tsv.")
+    return doubts
 
 
 def _report(plan: Plan, tables: dict[str, pl.DataFrame], stage: Staging, genes: Any) -> str:
@@ -153,8 +158,10 @@ def _report(plan: Plan, tables: dict[str, pl.DataFrame], stage: Staging, genes: 
         tables["loci"],
         plan.table("overview"),
         Fits(plan),
+        sensitivity_of=attrgetter("source.sensitivity"),  # as stored
         credible_sets=read_table(stage.path("credible_sets.tsv"), summary["columns"]["credible_sets"]),
         learned_prior=tables["learned_prior"],
+        n_learned=summary["learned"]["n_loci"],
         notes=summary["notes"] + ([f"The τ used was {tau['used']:.3g}. {tau['note']}"] if tau else []),
         warnings=summary["warnings"],
         threshold=plan.settings.threshold,

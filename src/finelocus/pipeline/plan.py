@@ -26,6 +26,7 @@ from finelocus.pipeline.windows import Window
 
 STATE = "scan"
 PLAN = "plan.json"
+NUMBER = "__locus__"  # in a batch of statistics, the column that gives each row's locus
 PARTIAL = ".partial-"
 MAX_BATCH = 32  # traits that share one read of the genotypes
 MAX_TAU_LOCI = 200  # from which τ is learned

@@ -21,12 +21,12 @@ from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.lock import locked
 from finelocus.pipeline.plan import PARTIAL, PLAN, STATE, Folder, Plan, is_scan, region_of, write_whole, writing
 from finelocus.pipeline.settings import ScanSettings
-from finelocus.pipeline.store import TABLES
 from finelocus.prepare.provenance import describe_input
+from finelocus.saving.records import REPORT
+from finelocus.saving.write import TABLES
 
 KIND = "scan"
 OUTPUTS = tuple(f"{name}.tsv" for name in ("loci", *TABLES, "unmapped", "learned_prior"))
-REPORT = "report.html"
 FILES = ("phenotypes", "covariates", "sample_map", "trait_positions", "regions", "keep", "ld_variants")
 
 

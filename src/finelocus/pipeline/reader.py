@@ -19,9 +19,8 @@ from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats
 from finelocus.locus import Locus
 from finelocus.pipeline.from_phenotypes import PEOPLE
-from finelocus.pipeline.from_statistics import NUMBER
 from finelocus.pipeline.genome import Genome
-from finelocus.pipeline.plan import Plan, batch_name, region_of
+from finelocus.pipeline.plan import NUMBER, Plan, batch_name, region_of
 from finelocus.pipeline.planning import stamped
 from finelocus.prepare.build import build_locus
 from finelocus.prepare.individuals import regression_locus

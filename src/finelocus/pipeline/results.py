@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from finelocus.errors import InputError
-from finelocus.io.output import read_summary, read_table
+from finelocus.io.output import SUMMARY, read_summary, read_table
 from finelocus.locus import Locus
 from finelocus.pipeline.plan import Folder, Plan
 from finelocus.pipeline.reader import Reader
@@ -103,7 +103,7 @@ class Scan:
 def load_scan(folder: Folder) -> Scan:
     """Open the results of a scan."""
     plan = Plan.load(folder)
-    summary = read_summary(plan.folder) if (plan.folder / "summary.json").exists() else {}
+    summary = read_summary(plan.folder) if (plan.folder / SUMMARY).exists() else {}
     if summary.get("plan") != plan.record["id"]:
         raise InputError(f"The scan in {folder} has not finished. Run it again, or merge what it has with scan merge.")
     return Scan(plan, summary)

@@ -16,6 +16,7 @@ from finelocus.prepare.options import LocusOptions
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.priors.effect import Normal, PiMOM, effect_prior_from_dict
+from finelocus.saving.records import ENGINES
 from finelocus.settings import MCMC, Enumerate
 
 GENOME_WIDE_P = 5e-8
@@ -87,9 +88,8 @@ class ScanSettings:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> ScanSettings:
         engine, effect = dict(record["engine"] or {}), record["effect_prior"]
-        engines = {"MCMC": MCMC, "Enumerate": Enumerate}
         parts = {
-            "engine": engines[engine.pop("name")](**engine) if engine else None,
+            "engine": ENGINES[engine.pop("name")](**engine) if engine else None,
             "effect_prior": effect and effect_prior_from_dict(effect),
         }
         return cls.from_keywords({**record, **parts})

@@ -15,19 +15,21 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.output import json_text, write_table
+from finelocus.locus import DROPPED
 from finelocus.pipeline.plan import write_whole
 from finelocus.results import Fit
 from finelocus.saving import result_tables, to_bytes
+from finelocus.saving.write import TABLES
 from finelocus.sensitivity import Sensitivity
 from finelocus.tables import FIRST_COLUMNS
 
-TABLES = ("variants", "credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity")
 #: The same in every scan, whatever its input holds.
 INPUT_COLUMNS = ("beta", "se", "n", "weight", "neg_log10_p", "frequency", "maf", "info", "panel_frequency")
 MAX_CONFIGURATIONS = 20  # listed for each locus; its Fit has more
 FINDINGS_SCHEMA = {
     "n_used": pl.Int64,
     "lead": pl.String,
+    "lead_position": pl.Int64,
     "lead_z": pl.Float64,
     "expected_count": pl.Float64,
     "n_signals": pl.Int64,
@@ -86,13 +88,14 @@ def read_findings(path: Path) -> dict[str, Any]:
 def _findings(fit: Fit) -> dict[str, Any]:
     """The locus's row of ``loci.tsv``, and what the learned priors need."""
     inputs = fit.source.inputs()
-    used = inputs.filter(~pl.col("status").str.starts_with("dropped"))
+    used = inputs.filter(~pl.col("status").str.starts_with(DROPPED))
     lead = used.row(used["z"].abs().arg_max() or 0, named=True)
     per_allele = fit.effect_prior.scale == "allele"
     return {
         "n_variants": len(inputs),
         "n_used": fit.n_variants,
         "lead": lead["variant_id"],
+        "lead_position": lead["position"],
         "lead_z": lead["z"],
         "expected_count": fit.count_posterior @ np.arange(len(fit.count_posterior)),
         "n_signals": len(fit.signals),

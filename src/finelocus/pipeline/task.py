@@ -21,12 +21,8 @@ from finelocus.pipeline.store import read_findings, store
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import PiMOM
 from finelocus.results import Fit
-from finelocus.sensitivity import COUNT_PRIORS
 from finelocus.simulate import simulate_study
 from finelocus.tau import log_likelihood_curve
-
-# With imperfect LD, a heavier tail can send a refit to the limit on the count, which takes minutes.
-POISSON_PRIORS = tuple(prior for prior in COUNT_PRIORS if prior.startswith("poisson"))
 
 
 class Fitter:
@@ -44,10 +40,9 @@ class Fitter:
             clock.lap("read LD")
             fit = self._fitted(locus, locus_seed(self.settings.seed, row))
         clock.lap("fit")
-        sound = fit.ld_check.verdict != "fail"  # otherwise further runs would be slow, and would mean nothing
-        sensitivity = fit.sensitivity(count_priors=POISSON_PRIORS) if sound and self.settings.sensitivity else None
+        sensitivity = fit.sensitivity() if self.settings.sensitivity else None
         clock.lap("sensitivity")
-        teaches = sound and row["learn_tau"] and isinstance(fit.effect_prior, PiMOM)
+        teaches = row["learn_tau"] and fit.ld_check.verdict != "fail" and isinstance(fit.effect_prior, PiMOM)
         curve = self._tau_curve(number, fit) if teaches else None
         clock.lap("learn tau")
         store(self.plan.fit_file(number), row["locus"], fit, sensitivity, {"tau_curve": curve})

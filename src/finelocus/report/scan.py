@@ -11,6 +11,7 @@ from finelocus.report.locus import Genes, locus_view
 from finelocus.report.page import pack, render
 from finelocus.report.wording import counted
 from finelocus.results import Fit
+from finelocus.sensitivity import Sensitivity
 
 MAX_VIEWS = 500
 MAX_VIEW_BYTES = 50_000_000  # of all views together
@@ -19,14 +20,18 @@ MAX_NAMED = 5  # loci in one sentence
 
 _SET_COLUMNS = "locus", "credible_set", "lead", "size", "coverage", "min_abs_r"
 
+SensitivityOf = Callable[[Fit], Sensitivity | None]
+
 
 def render_scan(
     loci: pl.DataFrame,
     overview: pl.DataFrame,
     fit_of: Callable[[str], Fit],
     *,
+    sensitivity_of: SensitivityOf = lambda fit: None,
     credible_sets: pl.DataFrame | None = None,
     learned_prior: pl.DataFrame | None = None,
+    n_learned: int | None = None,
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
     threshold: float | None = 5e-8,
@@ -43,13 +48,15 @@ def render_scan(
         Points for the genome-wide figure: chromosome, position and neg_log10_p.
     fit_of
         Gives the fit of a locus, by name. It is called for the strongest loci first, until the page is full.
-    learned_prior
-        The count prior that the loci suggest: k, prior, learned and learned_se.
+    sensitivity_of
+        Gives a fit's sensitivity, if it has one.
+    learned_prior, n_learned
+        The count prior that the loci suggest: k, prior, learned and learned_se. The number of loci behind it.
     threshold
         The p-value that defined the loci.
     """
     loci = loci.with_columns(log_p=pl.Series(neg_log10_p(loci["lead_z"].cast(float).to_numpy()), nan_to_null=True))
-    fitted, views = loci.filter(status="ok"), _views(loci, fit_of, genes)
+    fitted, views = loci.filter(status="ok"), _views(loci, fit_of, sensitivity_of, genes)
     data = {
         "loci": _rounded(loci),
         "overview": _rounded(overview.select("chromosome", "position", "neg_log10_p").drop_nulls()),
@@ -69,19 +76,23 @@ def render_scan(
         doubts=[*_unfitted(loci), *warnings],
         notes=notes,
         has_learned=data["learned"] is not None,
+        n_learned=n_learned,
         views=views,
         packed=pack(data),
     )
 
 
-def _views(loci: pl.DataFrame, fit_of: Callable[[str], Fit], genes: Genes) -> list[tuple[int, str]]:
+def _views(
+    loci: pl.DataFrame, fit_of: Callable[[str], Fit], sensitivity_of: SensitivityOf, genes: Genes
+) -> list[tuple[int, str]]:
     """Each packed view, with its row of ``loci``."""
     table = genes if genes is None or isinstance(genes, pl.DataFrame) else read_genes(genes)
     fitted = loci.with_row_index("row").filter(status="ok")
     ranked = fitted.sort(pl.col("n_credible_sets") > 0, "log_p", descending=True, nulls_last=True, maintain_order=True)
     views, size = [], 0
     for row, name in ranked.select("row", "locus").head(MAX_VIEWS).rows():
-        packed = locus_view(fit_of(name), genes=table, max_variants=VARIANTS_PER_VIEW).packed()
+        fit = fit_of(name)
+        packed = locus_view(fit, sensitivity=sensitivity_of(fit), genes=table, max_variants=VARIANTS_PER_VIEW).packed()
         views.append((row, packed))
         if (size := size + len(packed)) > MAX_VIEW_BYTES:
             break

@@ -81,8 +81,8 @@ function chromosomeLayout(chromosome, position) {
 }
 
 function genomePlot(node, { loci, overview, significant }) {
-  const size = overview.position.length, middles = loci.start.map((start, i) => (start === null ? null : (start + loci.end[i]) / 2));
-  const chromosome = [...overview.chromosome, ...loci.chromosome], position = [...overview.position, ...middles];
+  const size = overview.position.length, leads = loci.lead_position.map((lead, i) => lead ?? (loci.start[i] + loci.end[i]) / 2);
+  const chromosome = [...overview.chromosome, ...loci.chromosome], position = [...overview.position, ...leads];
   const layout = chromosomeLayout(chromosome, position), y = [...overview.neg_log10_p, ...loci.log_p.map((value) => value ?? 0)];
   const x = position.map((p, i) => (p === null || chromosome[i] === null ? null : (layout.get(chromosome[i]).offset + p) / 1e6));
   const names = [...layout.keys()].map(plotText), ticks = { tickvals: [...layout.values()].map((c) => c.middle / 1e6), ticktext: names };
@@ -109,7 +109,8 @@ function genomePlot(node, { loci, overview, significant }) {
 
 function learnedPlot(node, { k, prior, learned, learned_se: error }) {
   const bars = (name, y, color) => ({ type: "bar", name, x: k, y, marker: { color } });
-  draw(node, [bars("As fitted", prior, GREY), { ...bars("Learned", learned, ACCENT), error_y: { array: error, color: INK, thickness: 1 } }], {
+  const whiskers = { array: learned.map((p, i) => Math.min(error[i], 1 - p)), arrayminus: learned.map((p, i) => Math.min(error[i], p)) };
+  draw(node, [bars("As fitted", prior, GREY), { ...bars("Learned", learned, ACCENT), error_y: { ...whiskers, color: INK, thickness: 1 } }], {
     xaxis: axis("Number of causal variants", { dtick: 1, showgrid: false, fixedrange: true }),
     yaxis: axis("Probability", { rangemode: "tozero", fixedrange: true }),
   });
