@@ -41,10 +41,9 @@ class Misfit:
         return np.minimum(self._squares / expected, MAX_MISFIT) @ self._weight
 
     def speaks_against(self, noise: float) -> bool:
-        """Whether the misfit is plainly less than so much noise would give, or the signals too weak to feel it."""
+        """Whether the misfit is plainly less than so much noise would give."""
         ratio = (1 + TYPICAL_NOISE * noise / self._variance) * (1 + noise * self._max_chi2 / 2)
-        plainly_less = self.at(0.0) < np.minimum(ratio, MAX_MISFIT) @ self._weight / 2
-        return self.informative and bool(plainly_less or noise * self._max_chi2 < 0.3)
+        return self.informative and bool(self.at(0.0) < np.minimum(ratio, MAX_MISFIT) @ self._weight / 2)
 
     def noise_for(self, level: float) -> float:
         """The least noise that brings the misfit down to ``level``."""
