@@ -48,6 +48,11 @@ def test_simulated_files_hold_the_study(tmp_path):
     assert "n_causal" in refusal("simulate", "--out", tmp_path, "--variants", 2)
 
 
+def test_simulate_refuses_a_folder_name_that_is_not_utf8(tmp_path):
+    assert "not valid UTF-8" in refusal("simulate", "--out", tmp_path / "a\udcff", "--people", 50, "--variants", 20)
+    assert not any(tmp_path.iterdir())
+
+
 def test_prior_shows_the_worked_example():
     shown = run("prior", "--count-prior", "0.2,0.5,0.3", "--variants", 4, "--tau", 0.008293621, "--within", 0.05).stdout
     assert "E[K] = 1.1." in shown

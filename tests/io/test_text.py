@@ -24,6 +24,7 @@ SAVED_AS = {
     "title with a number": "Supplementary Table 2\n" + CLEAN.replace("\t", " "),
     "title padded by a spreadsheet": "Table 1,,\n,,\n" + CLEAN.replace("\t", ","),
     "title with commas": "Height, Europeans, 2020\n" + CLEAN.replace("\t", ","),
+    "units": CLEAN.replace("beta\n", "beta\n-\t-\tcm\n"),
     "comments": "# a comment\n" * 100 + CLEAN + "# the end\n",
     "commented header": "# " + CLEAN.replace("\t", " "),
     "quotes": "".join('"' + line.replace("\t", '","') + '"\n' for line in CLEAN.splitlines()),

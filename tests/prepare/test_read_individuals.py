@@ -43,6 +43,9 @@ WRITERS = {
         path, sep=" ", index_label=["FID", "IID"]
     ),
     "FID equal to IID": lambda table, path: table.set_index([table.index] * 2).to_csv(path, sep=" ", header=False),
+    "categories in either case": lambda table, path: table.apply(
+        lambda column: column.where(np.arange(80) % 2 == 0, column.str.upper()) if column.name == "site" else column
+    ).to_csv(path),
     "ids last": lambda table, path: table.assign(IID=table.index).to_csv(path, index=False),
     "trailing separator": lambda table, path: table.to_csv(path, lineterminator=",\n"),
     "people in columns": lambda table, path: table.T.to_csv(path, sep="\t", index_label="id"),

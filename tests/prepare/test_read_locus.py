@@ -171,6 +171,22 @@ def test_a_finemap_master_file(tmp_path):
     np.testing.assert_array_equal(reread(locus.provenance).z, locus.z)
     with pytest.raises(InputError, match="2 data sets"):
         read_locus(master)
+    master.write_text("z;ld;n_samples\nb.z;b.ld;1e+05\nb.z;b.ld;5,363\n")
+    assert read_locus(master, dataset=1).n[0] == 100_000
+    with pytest.raises(InputError, match="n_samples in plain digits"):
+        read_locus(master, dataset=2)
+
+
+@pytest.mark.parametrize("matrix", ["a.ld", "bare.ld"])
+def test_finemaps_flip_column_lines_effects_up_with_the_matrix(tmp_path, matrix):
+    flip = np.arange(200) % 3 == 0
+    labels = {"rsid": "variant_id", "allele1": "other_allele", "allele2": "effect_allele", "maf": "eaf"}
+    table = BASE.table.select("chromosome", "position", "se", **labels, beta=pl.col("beta") * np.where(flip, -1, 1))
+    table.with_columns(flip=flip.astype(int)).write_csv(tmp_path / "a.z", separator=" ")
+    np.savetxt(tmp_path / matrix, BASE.ld)
+    locus = read_locus(tmp_path / "a.z", tmp_path / matrix, n=N)
+    np.testing.assert_allclose(locus.z, BASE.z)
+    np.testing.assert_allclose(locus_ld(locus), BASE.ld, atol=1e-6)
 
 
 def test_the_coding_of_males_is_stated(tmp_path):

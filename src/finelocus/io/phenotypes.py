@@ -9,7 +9,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.people import id_column, no_shared_people, overlap
-from finelocus.io.text import MISSING, open_table, read_table
+from finelocus.io.text import MISSING, as_numbers, open_table, read_table
 from finelocus.kernels.rows import Floats
 
 MAX_CATEGORIES = 200
@@ -39,11 +39,7 @@ class PeopleTable:
 
     def numbers(self, column: str) -> Floats:
         """One column, with NaN for what is missing."""
-        text = self.values[column]
-        values = text.cast(pl.Float64, strict=False)
-        if len(words := text.filter(values.is_null() & text.is_not_null())):
-            raise InputError(f"{self.name}: {column} holds {words[0]!r}. Give numbers, and NA for a missing value.")
-        numbers = np.array(values.to_numpy())
+        numbers = np.array(as_numbers(self.values[column], self.name).to_numpy())
         if np.any(numbers == -9) and not np.any((numbers < -6) & (numbers != -9)):
             self._read_as_missing(numbers, -9, column)
         return numbers
@@ -55,10 +51,10 @@ class PeopleTable:
         return numbers
 
     def design(self, columns: list[str]) -> Floats:
-        """People by covariates. A column of words becomes an indicator for each but the first."""
+        """People by covariates. A column of words, in any letter case, becomes an indicator for each but the first."""
         parts = []
         for column in columns:
-            text = self.values[column]
+            text = self.values[column].str.to_lowercase()
             if 2 * text.cast(pl.Float64, strict=False).count() > text.count():
                 parts.append(self.numbers(column))
                 continue

@@ -35,6 +35,20 @@ def read_table(path: str | Path, header: bool | None = None) -> pl.DataFrame:
     return pl.concat([empty, *(block.read(table.names) for block in table.blocks())])
 
 
+def as_numbers(text: pl.Series, path: str | Path) -> pl.Series:
+    """A column as numbers, null where it is marked as missing. Anything else is refused."""
+    values = text.cast(pl.Float64, strict=False)
+    if len(words := text.filter(values.is_null() & ~text.is_in(MISSING))):
+        raise InputError(f"{path}: {text.name} holds {words[0]!r}. Give plain numbers, and NA for a missing value.")
+    return values
+
+
+def check_utf8_name(path: str | Path) -> None:
+    """For paths that go to a library which takes no other names."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise InputError(f"The name {path} is not valid UTF-8, which the library for its format needs. Use another.")
+
+
 def read_blocks(path: str | Path, size: int | None = None) -> Iterator[bytes]:
     """Yield a plain, gzip or bgzip file as runs of whole lines, each ending in one newline."""
     try:
@@ -222,6 +236,8 @@ def open_table(path: str | Path, header: bool | None = None) -> TextTable:
     width = _usual_width(rows)
     top, has_header = _top_row(rows, width, header)
     names = rows[top] if has_header else [""] * width
+    if has_header and top and len(rows[top - 1]) == len(names) and _is_units(names, rows[top - 1]):
+        names = rows[top - 1]
     body = rows[top + has_header :]
     if has_header and len(names) == width - 1 and _has_row_names(lines[numbers[-1]], body):
         names = ["", *names]
@@ -289,6 +305,11 @@ def _top_row(rows: list[list[str]], width: int, header: bool | None) -> tuple[in
         return top, True
     # A short row of data is an error, not a title.
     return next((i for i in range(top) if _has_values(rows[i][-2:]) and len(rows[i]) >= width - 2 > 0), top), False
+
+
+def _is_units(row: list[str], above: list[str]) -> bool:
+    """Column names differ from each other. Units repeat, or are left out."""
+    return all(above) and len(set(above)) == len(above) > len(set(row) - {"", "-"}) + 1
 
 
 def _has_decimal_commas(fields: list[str], separator: str) -> bool:

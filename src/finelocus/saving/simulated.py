@@ -8,6 +8,7 @@ import polars as pl
 from bed_reader import to_bed
 
 from finelocus.io.output import staged
+from finelocus.io.text import check_utf8_name
 from finelocus.locus import regress
 from finelocus.simulate import Study
 
@@ -16,6 +17,7 @@ SUMSTATS, GENOTYPES = "sumstats.tsv", "genotypes.bed"
 
 def save_study(study: Study, folder: str | os.PathLike[str], **settings: Any) -> None:
     """Write summary statistics, PLINK genotypes, the phenotype and the truth. ``settings`` go in simulation.json."""
+    check_utf8_name(os.fspath(folder))
     variants, n = study.variants, len(study.phenotype)
     beta, se = regress(study.genotypes, study.phenotype, np.empty((n, 0)))
     people = [f"person{number}" for number in range(1, n + 1)]

@@ -181,3 +181,17 @@ def test_a_compressed_pvar(tmp_path):
     (tmp_path / "x.pvar").unlink()
     (tmp_path / "x.pvar.zst").write_bytes(pa.compress(text, "zstd", asbytes=True))
     assert open_ld(tmp_path / "x").variants().drop("row").rows() == VARIANTS.rows()
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_each_further_allele_of_a_bgen_record(tmp_path, indexed):
+    with bgen.BgenWriter(tmp_path / "x.bgen", 3) as writer:
+        writer.add_variant("a", "a", "1", 5, ["A", "C", "T"], np.eye(6)[[1, 4, 5]])  # A/C, C/T and T/T
+        writer.add_variant("b", "b", "1", 5, ["A", "G"], np.eye(3))
+        writer.add_variant("c", "c", "1", 6, ["A", "C", "T"], np.eye(3)[[0, 1, 1, 2, 2, 2]].reshape(3, 6), phased=True)
+    if not indexed:
+        (tmp_path / "x.bgen.bgi").unlink()
+    source = open_ld(tmp_path / "x.bgen")
+    assert source.variants()["counted_allele"].to_list() == ["C", "T", "G", "C", "T"]
+    np.testing.assert_array_equal(values(source).T, [[1, 1, 0], [0, 1, 2], [0, 1, 2], [1, 1, 0], [0, 1, 2]])
+    np.testing.assert_array_equal(values(source, Region("1", 6, 6)).T, [[1, 1, 0], [0, 1, 2]])

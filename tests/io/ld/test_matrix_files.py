@@ -228,3 +228,17 @@ def test_a_list_adds_alleles_to_pairs(tmp_path):
     (tmp_path / "all.bim").write_text("1 rs99 0 7 T C\n1 rs12 0 2 A G\n")
     variants = open_ld(tmp_path / "x.ld", ld_variants=tmp_path / "all.bim").variants()
     assert variants["counted_allele"].to_list() == [None, None, "A", None, None, None]
+
+
+@pytest.mark.parametrize(("row", "named"), [("1 a 2 b (0.5)", "R"), ("1,001 a 2 b 0.5", "BP_A")])
+def test_a_pair_with_an_unreadable_number(tmp_path, row, named):
+    (tmp_path / "x.ld").write_text(f"BP_A SNP_A BP_B SNP_B R\n{row}\n")
+    with pytest.raises(InputError, match=f"x.ld: {named} holds"):
+        open_ld(tmp_path / "x.ld")
+
+
+def test_a_list_with_an_unreadable_position(tmp_path):
+    np.savetxt(tmp_path / "x.ld", np.eye(2))
+    (tmp_path / "list.tsv").write_text("SNP\tBP\na\t999\nb\t1,001\n")
+    with pytest.raises(InputError, match=r"list\.tsv: position holds '1,001'"):
+        open_ld(tmp_path / "x.ld", ld_variants=tmp_path / "list.tsv")

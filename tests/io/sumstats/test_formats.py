@@ -25,6 +25,15 @@ LAYOUTS = [
     ("tensorQTL", "phenotype_id variant_id af slope slope_se", "gene chr1_100_A_G_b38 0.3 0.2 0.1"),
     ("GWAMA", "rs_number reference_allele other_allele eaf beta se", "1:100 G A 0.3 0.2 0.1"),
     ("GEMMA", "chr rs ps n_miss allele1 allele0 af beta se", "1 rs1 100 3 G A 0.3 0.2 0.1"),
+    ("GWAMA", "rs_number reference_allele other_allele eaf OR OR_se z effects", "1:100 G A 0.3 1.221403 0.1109 2 ++"),
+    ("MTAG", "SNP CHR BP A1 A2 Z N FRQ mtag_beta mtag_se mtag_z mtag_pval", "rs1 1 100 G A 1.1 900 0.3 0.2 0.1 2 0.0455"),
+    ("MVP", "SNP_ID chrom pos ref alt ea af num_samples beta sebeta", "rs1 1 100 G A G 0.3 900 0.2 0.1"),
+    ("Hail", "locus alleles AF beta standard_error", 'chr1:100 [A,G] 0.3 0.2 0.1'),
+    ("Open Targets", "variantId beta pValueMantissa effectAlleleFrequencyFromSource standardError", "1_100_A_G 0.2 4.55 0.3 0.1"),
+    ("MetaBrain", "Gene SNPChr SNPPos SNPAlleles SNPEffectAllele SNPEffectAlleleFreq MetaBeta MetaSE", "gene 1 100 G/A G 0.3 0.2 0.1"),
+    ("column names", "CHROM POS REF ALT N_INFORMATIVE AF U_STAT ALT_EFFSIZE PVALUE", "1 100 A G 900 0.3 20 0.2 0.0455003"),
+    ("column names", "chr bp_hg19 effect_allele noneffect_allele effect_allele_freq beta se_dgc p_dgc", "1 100 G A 0.3 0.2 0.1 0.0455"),
+    ("column names", "Chromsome Position EffectAllele NonEffectAllele Beta SE EAF", "1 100 G A 0.2 0.1 0.3"),
     ("column names", "Chr Pos(hg19) Tested_Allele Other_Allele Freq_Tested_Allele Effect StdErr", "chr1 100 G A 0.3 0.2 0.1"),
     ("column names", "CHR BP REF ALT EA AF Z", "01 1e2 G A G 0.7 2"),
     ("column names", "CHR BP Allele1 Allele2 Freq2 Z", "1 100 A G 0.3 2"),
@@ -67,6 +76,24 @@ def test_alleles_in_an_id_of_unknown_order_are_not_used(load):
     lines = "SNP Z", "1:100:A:G 2"
     assert load(*lines).table.select("position", "effect_allele").row(0) == (100, None)
     assert load(*lines, columns={"variant": "SNP"}).table["effect_allele"][0] == "G"
+
+
+def test_hail_writes_alleles_as_json(load):
+    table = load("locus\talleles\tbeta\tstandard_error", 'chr1:100\t["A","GT"]\t0.2\t0.1').table
+    assert table.select("variant_id", "effect_allele", "other_allele", "z").row(0) == ("1:100:A:GT", "GT", "A", 2)
+
+
+def test_ldak_gives_chi_square_and_a_direction(load):
+    table = load("Predictor A1 A2 Direction Stat n", "rs1 G A -1 4 900", "rs2 G A 0.03 9 900").table
+    assert table["z"].to_list() == [-2, 3]
+
+
+def test_finemaps_flip_column_reverses_the_effect(load):
+    lines = "rsid chromosome position allele1 allele2 maf beta se flip", "a 1 1 A G 0.3 0.2 0.1 0", "b 1 2 A G 0.3 0.4 0.1 1"  # fmt: skip
+    sumstats = load(*lines)
+    assert sumstats.table.select("z", "beta").rows() == [(2, 0.2), (-4, -0.4)]
+    assert "The effect was reversed wherever flip is 1." in sumstats.notes
+    assert load(*lines, columns={"flip": "none"}).table["z"].to_list() == [2, 4]
 
 
 def test_population_is_chosen_by_trait(load):

@@ -39,10 +39,11 @@ def test_every_kind_of_source_gives_one_table(study, tmp_path, monkeypatch):
         assert_frame_equal(read_sumstats(source, region=REGION), whole[10_999:11_500])
 
 
-def test_tabix_gives_the_same_rows_without_streaming(study, tmp_path, monkeypatch):
+@pytest.mark.parametrize("csi", [False, True])
+def test_tabix_gives_the_same_rows_without_streaming(study, tmp_path, monkeypatch, csi):
     pysam = pytest.importorskip("pysam")
     study.write_csv(tmp_path / "gwas.tsv", separator="\t")
-    path = pysam.tabix_index(str(tmp_path / "gwas.tsv"), seq_col=0, start_col=1, end_col=1, line_skip=1)
+    path = pysam.tabix_index(str(tmp_path / "gwas.tsv"), seq_col=0, start_col=1, end_col=1, line_skip=1, csi=csi)
     monkeypatch.setattr(text, "BLOCK_BYTES", "streaming would fail")
     assert_frame_equal(read_sumstats(path, region=REGION), read_sumstats(study, region=REGION))
 

@@ -96,3 +96,18 @@ def test_contradictions_and_unsigned_z_are_warned_of(load):
 def test_missing_column_names_the_remedy(load, header, role):
     with pytest.raises(InputError, match=rf"gwas.txt: no .*--column {role}=NAME"):
         load(header, "a 0.1 100")
+
+
+@pytest.mark.parametrize("of_odds", [False, True])
+def test_the_standard_error_beside_an_odds_ratio_may_be_on_either_scale(load, of_odds):
+    odds = np.exp(0.05 * Z)
+    se = 0.05 * odds if of_odds else np.full(len(Z), 0.05)
+    table = load("OR SE P", *(f"{o:.5f} {s:.5f} {p:.3g}" for o, s, p in zip(odds, se, P, strict=True))).table
+    np.testing.assert_allclose(table["z"], Z, atol=0.005)  # the rounding of the file
+    np.testing.assert_allclose(table["se"], 0.05, atol=1e-4)
+
+
+@pytest.mark.parametrize("odd", ["(0.2)", "0.2-", "\N{EN DASH}0.2", "<0.001"])
+def test_a_number_in_another_notation_is_not_taken_for_missing(load, odd):
+    with pytest.raises(InputError, match=r"gwas.txt: beta holds .*plain numbers"):
+        load("id beta se", "a 0.1 0.1", f"b {odd} 0.1")

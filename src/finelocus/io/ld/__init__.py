@@ -23,7 +23,7 @@ from finelocus.io.ld.text_matrix import TextMatrix
 from finelocus.io.ld.variants import from_ids, named_columns, read_variant_list, variant_table
 from finelocus.io.ld.vcf import Vcf
 from finelocus.io.people import listed_people
-from finelocus.io.text import read_blocks
+from finelocus.io.text import check_utf8_name, read_blocks
 
 __all__ = ["GenotypeSource", "LDSource", "Panel", "open_ld"]
 
@@ -79,8 +79,10 @@ def open_ld(
             named = read_master(path, dataset)
             listing = named.z if listing is None and named.ld.suffix not in (".bcor", ".bgen") else listing
             path, keep = named.ld, named.keep if keep is None else keep
+        if (reader := _reader(path)) in (Bed, Bgen, Vcf):
+            check_utf8_name(path)
         try:
-            source = _reader(path)(path)
+            source = reader(path)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         if isinstance(source, MatrixSource):

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,20 @@ from numpy.typing import NDArray
 
 from finelocus.errors import InputError, require
 from finelocus.io.ld.plink import read_people
-from finelocus.io.ld.source import GenotypeSource, damaged
+from finelocus.io.ld.source import ALLELES_PER_SITE, GenotypeSource, damaged
 from finelocus.io.ld.variants import span, variant_table
 from finelocus.io.region import Region, normalise_chromosome
 
 _COLUMNS = ["row", "variant_id", "chromosome", "position", "other_allele", "counted_allele"]
 _SELECT = (
-    "SELECT file_start_position, rsid, chromosome, position, allele1, allele2 FROM Variant WHERE number_of_alleles = 2"
+    f"SELECT file_start_position * {ALLELES_PER_SITE} + 1, rsid, chromosome, position, allele1, allele2 "
+    "FROM Variant WHERE number_of_alleles = 2"
 )
+_MULTIALLELIC = "SELECT DISTINCT chromosome, position FROM Variant WHERE number_of_alleles > 2"
 
 
 class Bgen(GenotypeSource):
-    """A row is a record's place in the file. Records with more than two alleles are not listed."""
+    """Each allele after a record's first is one variant, counted against all the others."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, path)
@@ -66,21 +69,25 @@ class Bgen(GenotypeSource):
 
     def _list_variants(self) -> pl.DataFrame:
         if self._index:
-            return _table(self._query(_SELECT))
+            return self._from_index("")
         with self._reader() as reader:
-            return _table(
-                [
-                    (row, record.rsid or record.varid, record.chrom, record.pos, *record.alleles)
-                    for row, record in enumerate(reader)
-                    if len(record.alleles) == 2
-                ]
-            )
+            return _table([row for site, record in enumerate(reader) for row in _rows(site, record)])
+
+    def _from_index(self, where: str, *values: object) -> pl.DataFrame:
+        """The index holds two alleles of each record, so records with more are looked up in the file."""
+        rows = self._query(_SELECT + where, *values)
+        if places := self._query(_MULTIALLELIC + where, *values):
+            with self._reader() as reader:
+                for chromosome, position in places:
+                    for record in reader.fetch(chromosome, position, position):
+                        rows += _rows(record.fileoffset, record) if len(record.alleles) > 2 else []
+        return _table(rows)
 
     def variants(self, region: Region | None = None) -> pl.DataFrame:
         if region is None or not self._index:
             return super().variants(region)
         where = " AND chromosome = ? AND position BETWEEN ? AND ?"
-        return _table(self._query(_SELECT + where, self._spellings.get(region.chromosome), region.start, region.end))
+        return self._from_index(where, self._spellings.get(region.chromosome), region.start, region.end)
 
     def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
         with self._reader() as reader:
@@ -89,22 +96,34 @@ class Bgen(GenotypeSource):
                 records = {record.fileoffset: record for record in nearby}
             else:
                 records = {record.fileoffset: record for record in reader} if self._index else reader
-            yield from self._grouped(
-                _dosage(records.pop(row) if self._index else records[row]) for row in variants["row"]
-            )
+            yield from self._grouped(_dosages(records, variants["row"]))
+
+
+def _dosages(records: Any, rows: pl.Series) -> Iterator[NDArray[np.float32]]:
+    for site, of_site in groupby(rows, lambda row: row // ALLELES_PER_SITE):
+        record = records.pop(site) if isinstance(records, dict) else records[site]  # a record keeps what it unpacked
+        yield from (_dosage(record, row % ALLELES_PER_SITE) for row in of_site)
+
+
+def _rows(site: int, record: Any) -> list[tuple[Any, ...]]:
+    first, *others = record.alleles[:ALLELES_PER_SITE]
+    place = record.rsid or record.varid, record.chrom, record.pos
+    return [(site * ALLELES_PER_SITE + number, *place, first, allele) for number, allele in enumerate(others, 1)]
 
 
 def _table(records: list[Any]) -> pl.DataFrame:
     return variant_table(pl.DataFrame(records, schema=_COLUMNS, orient="row")).sort("row")
 
 
-def _dosage(record: Any) -> NDArray[np.float32]:
+def _dosage(record: Any, allele: int) -> NDArray[np.float32]:
     """From 0 to 2, for haploid people too."""
-    ploidy = record.ploidy
-    if np.all(ploidy == 2) and not record.is_phased:
+    ploidy, count = record.ploidy, len(record.alleles)
+    if count == 2 and np.all(ploidy == 2) and not record.is_phased:
         return record.alt_dosage
     chances = record.probabilities
     if record.is_phased:
-        second = chances[:, 1::2]
-        return np.where(ploidy == 1, 2 * second[:, 0], second.sum(axis=1)).astype(np.float32)
-    return np.where(ploidy == 1, 2 * chances[:, 1], chances[:, 1] + 2 * chances[:, -1]).astype(np.float32)
+        diploid = chances[:, allele::count].sum(axis=1)
+    else:  # genotypes come in the order AA, AB, BB, AC, BC, CC, …
+        copies = np.sum(np.array(np.tril_indices(count)) == allele, axis=0)
+        diploid = chances @ copies[: chances.shape[1]]
+    return np.where(ploidy == 1, 2 * chances[:, allele], diploid).astype(np.float32)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from finelocus.errors import InputError
-from finelocus.io.text import read_table
+from finelocus.io.text import as_numbers, read_table
+
+_SIZES = ("n_samples", "n-ind")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ def is_master(path: Path) -> bool:
 
 def read_master(path: Path, dataset: int | None = None) -> Dataset:
     """One row of a master file. ``dataset`` counts from 1, and may be left out if there is only one."""
-    rows = read_table(path, header=True).rename(str.lower).to_dicts()
+    table = read_table(path, header=True).rename(str.lower)
+    rows = table.with_columns(as_numbers(sizes, path) for sizes in table if sizes.name in _SIZES).to_dicts()
     number = 1 if dataset is None and len(rows) == 1 else dataset
     if number is None or not 1 <= number <= len(rows):
         raise InputError(f"{path} lists {len(rows)} data sets. Choose one with --dataset, counting from 1.")
@@ -40,7 +43,7 @@ def read_master(path: Path, dataset: int | None = None) -> Dataset:
             raise InputError(f"{path} names {names[0]}, which is missing. Restore it, or mend the path.")
         return found
 
-    z, ld, n = named("z"), named("ld", "bcor", "bgen"), row.get("n_samples") or row.get("n-ind")
-    if z is None or ld is None or not (n or "0").replace(".", "", 1).isdigit():
-        raise InputError(f"{path}, data set {number}: give a z file, an LD file, and a number for n_samples.")
-    return Dataset(z, ld, float(n) if n else None, named("incl") if ld.suffix == ".bgen" else None)
+    z, ld, n = named("z"), named("ld", "bcor", "bgen"), next(filter(None, map(row.get, _SIZES)), None)
+    if z is None or ld is None or (n and n < 1000 and not n.is_integer()):  # 5,363 and 5.363 are not 5363
+        raise InputError(f"{path}, data set {number}: give a z file, an LD file, and n_samples in plain digits.")
+    return Dataset(z, ld, n, named("incl") if ld.suffix == ".bgen" else None)

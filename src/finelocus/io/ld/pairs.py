@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import UNSIGNED_REMEDY, MatrixSource
 from finelocus.io.ld.variants import from_ids, variant_table
-from finelocus.io.text import open_table
+from finelocus.io.text import as_numbers, open_table
 from finelocus.kernels.rows import Integers
 
 #: For each column of the variant table, the stems to which a header adds _A and _B, or 1 and 2.
@@ -50,13 +50,14 @@ class PairList(MatrixSource):
         if not blocks:
             raise InputError(f"{path} lists no pairs. Check the step that wrote it.")
         pairs = pl.concat(blocks)
+        pairs = pairs.with_columns(as_numbers(pairs[name], path) for name in (value, *columns.get("position", ())))
         sides = [pairs.select(**{column: pair[side] for column, pair in columns.items()}) for side in (0, 1)]
         variants = pl.concat(sides).unique(maintain_order=True).with_row_index("row")
         self._first, self._second = (
             side.join(variants, on=list(columns), how="left", nulls_equal=True, maintain_order="left")["row"].to_numpy()
             for side in sides
         )
-        self._r = pairs[value].cast(pl.Float32, strict=False).to_numpy()
+        self._r = pairs[value].cast(pl.Float32).to_numpy()
         self.size = len(variants)
         self.own_variants = variant_table(variants) if len(columns) > 1 else from_ids(variants["variant_id"])
 

@@ -9,12 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.errors import InputError, require
-from finelocus.io.ld.source import GenotypeSource, companion, damaged
+from finelocus.io.ld.source import ALLELES_PER_SITE, GenotypeSource, companion, damaged
 from finelocus.io.ld.variants import named_columns, read_variant_list, variant_table
 from finelocus.io.text import read_table
 
 _BED_MAGIC = b"\x6c\x1b\x01"
-_ALLELES_PER_SITE = 256  # a .pgen row is its site's index times this, plus the allele's number
 
 
 def read_people(path: Path) -> pl.Series:
@@ -79,7 +78,7 @@ class Pgen(GenotypeSource):
             sites = sites.with_columns(pl.col("counted_allele").str.split(",")).explode("counted_allele")
         run_start = pl.col("row").search_sorted(pl.col("row"))
         allele = pl.int_range(pl.len()) - run_start + 1 if sites is not self._sites else 1
-        return sites.with_columns(row=pl.col("row") * _ALLELES_PER_SITE + allele)
+        return sites.with_columns(row=pl.col("row") * ALLELES_PER_SITE + allele)
 
     def _reader(self) -> Any:
         import pgenlib
@@ -98,7 +97,7 @@ class Pgen(GenotypeSource):
     def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
         with self._reader() as reader:
             for rows in self._row_groups(variants):
-                sites, alleles = np.divmod(rows, _ALLELES_PER_SITE)
+                sites, alleles = np.divmod(rows, ALLELES_PER_SITE)
                 dosages, simple = np.empty((len(rows), len(self._kept)), np.float32), self._allele_counts[sites] == 2
                 if simple.all():
                     reader.read_dosages_list(sites.astype(np.uint32), dosages)

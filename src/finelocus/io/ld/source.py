@@ -22,6 +22,7 @@ from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import BLOCK_CELLS, LD, GenotypeLD, MatrixLD
 
 MAX_GENOTYPES = 60_000_000_000  # people times variants in one locus, at a byte each
+ALLELES_PER_SITE = 256  # a pgen or BGEN row is its record's place times this, plus the allele's number
 HASHED_WHOLE_BYTES = 1 << 28  # a larger file is known by its two ends and by the data read from it
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from finelocus.errors import InputError
 from finelocus.io.region import Region, normalised_chromosome
 from finelocus.io.sumstats.variants import parse_ids
-from finelocus.io.text import open_table
+from finelocus.io.text import as_numbers, open_table
 
 #: ``row`` is the source's own handle for a variant. It rises in file order.
 SCHEMA = {
@@ -77,7 +77,12 @@ def read_variant_list(path: Path) -> pl.DataFrame:
     else:
         table = open_table(path, header=False)
         sources = _unnamed_columns(path, table.names)
-    blocks = [variant_table(block.read(sources.values()).select(**sources)) for block in table.blocks()]
+    blocks = []
+    for block in table.blocks():
+        rows = block.read(sources.values()).select(**sources)
+        if "position" in sources:
+            rows = rows.with_columns(as_numbers(rows["position"], path))
+        blocks.append(variant_table(rows))
     if not blocks:
         raise InputError(f"{path} lists no variants. Check the step that wrote it.")
     return _completed(pl.concat(blocks).drop("row"))

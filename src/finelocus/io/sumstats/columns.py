@@ -119,11 +119,6 @@ def choose_columns(source: Source, named: Mapping[str, str | None], trait: str |
             f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source fits it: "
             "choose a population with --trait."
         )
-    if columns.format.name == "FINEMAP" and any("1" in columns.sample(name) for name in columns.find("flip")):
-        columns.warnings.append(
-            f"The flip column of {source.name} was not applied. Signs are aligned by allele where the LD source has "
-            "alleles; with a bare matrix, reverse those rows' beta yourself."
-        )
     _refuse_repeats(columns)
     _choose_positions(columns)
     _choose_alleles(columns)

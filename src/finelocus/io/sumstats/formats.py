@@ -10,36 +10,40 @@ from dataclasses import dataclass, field
 
 ALIASES = {
     "variant_id": "rsid rsids rsnumber rsnum rs snp snpid variantid id markername markerid marker variant varid "
-    "snpname snprsid dbsnp dbsnpid dbsnprsid snps predictor uniqid cptid name chrpos chrposid chrbp",
+    "snpname rsname snprsid dbsnp dbsnpid dbsnprsid snps predictor uniqid cptid name chrpos chrposid chrbp",
     "variant": "",  # chr:pos:other:effect
-    "chromosome": "chromosome chr chrom chrname chrid chromosomename chrnum snpchr seqnames contig",
+    "alleles": "alleles snpalleles",  # both in one column
+    "chromosome": "chromosome chr chrom chrname chrid chromosomename chrnum snpchr seqnames contig chromsome",
     "position": "position pos bp basepairlocation basepair basepairposition bppos posbp positionbp chrposition "
     "chromosomeposition physpos physicalposition snppos ps coordinate",
     "effect_allele": "effectallele ea effallele alleleeffect aeff a1effect effectalleleea testedallele testallele "
-    "codedallele codingallele countedallele assessedallele alleleassessed riskallele incallele increasingallele",
+    "codedallele codingallele countedallele assessedallele alleleassessed riskallele incallele increasingallele "
+    "snpeffectallele refa",
     "other_allele": "otherallele oa nea noneffectallele noneffallele neffallele alleleother a2other noncodedallele "
     "noncodingallele nontestedallele nonriskallele decallele baselineallele omitted",
     "beta": "beta b effect effects effectsize betahat bhat estimate effectestimate est es slope logor lnor logodds "
-    "logoddsratio loghr stdbeta effecta1 betaa1 effectalt betaalt coef coefficient",
+    "logoddsratio loghr stdbeta effecta1 betaa1 effectalt betaalt alteffsize coef coefficient",
     "odds_ratio": "oddsratio or ora1 orx hazardratio hr",
     "se": "se standarderror stderr stderror sebeta betase sebetahat sehat shat seb slopese logorse selogor selnor "
-    "stderrlogor logoddsse effectse seeffect estse standarderrorofbeta",
+    "stderrlogor logoddsse effectse seeffect estse standarderrorofbeta alteffsizese segc sedgc",
     "ci_lower": "cilower l95 or95l orlower lowerci ci95l l95ci",
     "ci_upper": "ciupper u95 or95u orupper upperci ci95u u95ci",
     "z": "z zscore zstat zstatistic zvalue zval ez tstat tstatistic tvalue t stat statistic",
     "sign": "sign direction signedp signedpvalue signedlog10p signedlogp",
-    "p": "p pvalue pval pvalnominal nominalp pvaluenominal pwald pvalueassociation pgc gcpvalue signedp signedpvalue",
+    "p": "p pvalue pval pvalnominal nominalp pvaluenominal pwald pvalueassociation pgc gcpvalue pvaluegc pdgc "
+    "signedp signedpvalue",
     "neg_log10_p": "neglog10p neglog10pvalue neglog10pval mlogp mlog10p minuslog10p nlog10p log10p log10pvalue "
     "log10pval pvalueneglog10 minuslog10pval lp logp signedlog10p signedlogp",
     "n": "n samplesize totalsamplesize ntotal totaln ntot nsamples nsample nrsamples numsamples obsct nmiss nobs "
-    "ncompletesamples nanalyzed nanalysed nind",
+    "ncompletesamples nanalyzed nanalysed nind ninformative ntotalsum allmetasamplen",
     "n_effective": "neff neffective effectiven effectivesamplesize",
     "n_effective_half": "neffhalf neffdiv2",
     "cases": "ncases ncase nca ncas cases numcases casen casect casecount totalcases",
     "controls": "ncontrols ncontrol nctrls nctrl nco ncon controls numcontrols controln ctrlct controlcount "
     "totalcontrols",
     "frequency": "effectallelefrequency eaf effectallelefreq effectaf eafreq freqeffect freqeffectallele eafukb "
-    "freqtestedallele freqtestedalleleinhrs codedallelefrequency codedallelefreq codedaf raf riskallelefrequency",
+    "freqtestedallele freqtestedalleleinhrs codedallelefrequency codedallelefreq codedaf raf riskallelefrequency "
+    "snpeffectallelefreq",
     "case_frequency": "afcases afcase fcas fa frqa eafcases",
     "control_frequency": "afcontrols afctrl fcon fu frqu eafcontrols",
     "maf": "maf minoraf minorallelefrequency minorallelefreq allmaf impmaf",
@@ -49,6 +53,8 @@ ALIASES = {
     "allele_count": "",
     "allele_number": "",
     "test": "",
+    "chi_square": "",  # with `sign`
+    "flip": "",  # 1 where the effect is that of the other allele
 }
 
 # Where no column is called the effect allele: (effect, other, whether the field agrees on that).
@@ -83,6 +89,7 @@ class Format:
     signature: str = ""  # keys that must all be present; "a|b" is either
     columns: Mapping[str, str] = field(default_factory=dict)  # replaces ALIASES, role by role
     effect_allele_known: bool = True
+    alleles_in_order: bool = False  # `alleles` holds REF and then ALT, the effect allele
     corrected_p: bool = False  # p may come from a saddlepoint or Firth test, which beta / se does not reproduce
     failures: tuple[tuple[str, str, str], ...] = ()  # column, pattern of a failed row, reason
     build: str | None = None
@@ -187,9 +194,28 @@ FORMATS = (
         "variantid slope phenotypeid|geneid",
         {"variant": "variantid", "trait": "phenotypeid geneid", "frequency": "af"},
     ),
+    Format("Hail", "locus alleles", {"position": "locus"}, alleles_in_order=True),
+    Format(
+        "Open Targets",
+        "variantid pvaluemantissa beta",
+        {"variant": "variantid", "frequency": "effectallelefrequencyfromsource", "trait": "studyid"},
+        build="GRCh38",
+    ),
+    Format("MVP", "snpid ref alt ea af numsamples", {"frequency": "af", "info": "r2"}),
+    Format(
+        "MetaBrain",
+        "gene snpeffectallele metabeta",
+        {"beta": "metabeta", "se": "metase", "p": "metap", "n": "metapn", "trait": "gene"},
+    ),
+    Format(
+        "MTAG",
+        "a1 a2 mtagz",
+        {"beta": "mtagbeta", "se": "mtagse", "z": "mtagz", "p": "mtagpval", "frequency": "frq metafreq"},
+    ),  # Z is the input's
+    Format("LDAK", "predictor a1 a2 direction stat", {"z": "", "chi_square": "stat"}),
     Format("eQTLGen", "snp assessedallele zscore gene", {"trait": "gene"}),
     Format("Matrix eQTL", "snp|snps gene tstat|statistic fdr", {"trait": "gene"}),
-    Format("GWAMA", "rsnumber referenceallele otherallele", _alleles("referenceallele", "otherallele")),
+    Format("GWAMA", "rsnumber referenceallele otherallele", _alleles("referenceallele", "otherallele", beta="beta")),
     Format(
         "GEMMA", "rs ps allele1 allele0", _alleles("allele1", "allele0", n="nobs", frequency="af")
     ),  # n_miss is not n
@@ -208,7 +234,7 @@ FORMATS = (
         ),
     ),
     Format("SLALOM", f"{_LABELS} ncases|nsamples", _alleles("allele2", "allele1")),
-    Format("FINEMAP", _LABELS, _alleles("allele2", "allele1"), effect_allele_known=False),
+    Format("FINEMAP", _LABELS, _alleles("allele2", "allele1", flip="flip"), effect_allele_known=False),
     Format("PolyFun", "snp chr bp a1 a2 z n"),
     Format("LDSC", "snp a1 a2 z n"),
     Format("GCTA", "snp a1 a2 freq b se p", {"frequency": "freq"}),

@@ -18,6 +18,7 @@ from finelocus.io.text import Block, open_table
 
 HEAD_ROWS = 1000
 CHUNK_ROWS = 250_000
+_INDEXED_COLUMNS = {".tbi": 12, ".csi": 20}  # the byte at which each kind of index gives their numbers
 
 
 class Source:
@@ -117,10 +118,12 @@ class TextSource(Source):
                 yield self._read(block, columns)
 
     def seek(self, region: Region, chromosome: str, position: str) -> None:
-        index = Path(f"{self.path}.tbi")
-        if not index.exists() or not find_spec("pysam") or not self._index_fits(index, chromosome, position):
+        indexes = (Path(f"{self.path}{ending}") for ending in _INDEXED_COLUMNS)
+        index = next((index for index in indexes if self._index_fits(index, chromosome, position)), None)
+        if index is None or not find_spec("pysam"):
             return
-        with require("pysam", "formats", "Reading by tabix").TabixFile(self.name, encoding="utf-8") as file:
+        pysam = require("pysam", "formats", "Reading by tabix")
+        with pysam.TabixFile(self.name, index=str(index), encoding="utf-8") as file:
             contigs = [name for name in file.contigs if normalise_chromosome(name) == region.chromosome]
             lines = [line for name in contigs for line in file.fetch(name, max(0, region.start - 1), region.end + 1)]
         try:
@@ -132,7 +135,7 @@ class TextSource(Source):
         """An index on other columns, or from before the file last changed, would lose rows."""
         try:
             with igzip.open(index) as file:
-                indexed = struct.unpack("<12x2i", file.read(20))
+                indexed = struct.unpack_from("<2i", file.read(28), _INDEXED_COLUMNS[index.suffix])
         except (OSError, EOFError, struct.error):
             return False
         is_fresh = index.stat().st_mtime > Path(self.name).stat().st_mtime - 2

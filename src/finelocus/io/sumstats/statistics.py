@@ -12,13 +12,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus import pvalues
+from finelocus.errors import InputError
 from finelocus.io.sumstats.columns import Columns, column
 
 Floats = NDArray[np.float64]
 LN10 = math.log(10)
-_NUMBERS = ("beta", "odds_ratio", "se", "z", "p", "neg_log10_p", "ci_lower", "ci_upper")
+_NUMBERS = ("beta", "odds_ratio", "se", "z", "chi_square", "p", "neg_log10_p", "ci_lower", "ci_upper")
 _EXACT_ENOUGH = 1e-3  # an error in z that needs no second opinion
 _ENOUGH_ROWS = 20  # to judge what a column holds
+_ODD_NUMBER = r"^\W?[\d.,]*\d([eE]\W?\d+)?\W?$"  # such as (0.05), 0.05- or <0.001
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Statistics:
     digits: dict[str, Digits] = field(init=False)
     has_se: bool = field(init=False)  # in most rows
     p_is_log: bool = field(init=False)  # the p column holds natural logarithms, as SAIGE's can
+    se_is_of_odds: bool = field(init=False, default=False)  # and not of their logarithm
 
     def __post_init__(self) -> None:
         columns = self.columns
@@ -102,12 +105,15 @@ class Statistics:
         self.p_is_log &= not self._p_is_signed()
         self.has_se &= columns.has("se") and columns.has("beta", "odds_ratio")
         with np.errstate(all="ignore"):
+            self._find_scale_of_se()
             self._cross_check()
         columns.notes.append(f"z is {self._description()}.")
+        if columns.has("flip"):
+            columns.notes.append(f"The effect was reversed wherever {columns.name('flip')} is 1.")
 
     @property
     def names(self) -> list[str]:
-        return [self.columns.name(role) for role in (*_NUMBERS, "sign") if self.columns.has(role)]
+        return [self.columns.name(role) for role in (*_NUMBERS, "sign", "flip") if self.columns.has(role)]
 
     def compute(self, rows: pl.DataFrame) -> dict[str, pl.Series]:
         """Return the four statistics, and as "fault" the reason where there is no z."""
@@ -136,7 +142,9 @@ class Statistics:
             }
         # A standard error rounded to 0 is no fault if a z column stands in.
         which = np.where(np.isfinite(z), len(faults), np.argmax(list(faults.values()), axis=0))
-        numbers = {"z": z, "beta": values["beta"], "se": values["se"], "neg_log10_p": neg_log10_p}
+        flip = rows.with_columns(self.columns.number("flip").eq_missing(1).alias("flip"))["flip"].to_numpy()
+        sign = np.where(flip, -1, 1)
+        numbers = {"z": sign * z, "beta": sign * values["beta"], "se": values["se"], "neg_log10_p": neg_log10_p}
         found = {name: pl.Series(np.where(np.isfinite(x), x, np.nan), nan_to_null=True) for name, x in numbers.items()}
         return found | {"fault": pl.Series([*faults, None]).gather(which)}
 
@@ -149,10 +157,17 @@ class Statistics:
         if columns.has("sign"):
             wanted["sign"] = _sign(column(columns.name("sign")))
         numbers = rows.select(**wanted)
+        for role in ("beta", "odds_ratio", "se", "z"):
+            if role in wanted and numbers[role].has_nulls():
+                self._refuse_odd_numbers(rows[columns.name(role)].filter(numbers[role].is_null()))
         absent = np.full(len(rows), np.nan)
         values = {role: numbers[role].to_numpy() if role in wanted else absent for role in (*_NUMBERS, "sign")}
         values["is_log_odds"] = np.isnan(values["beta"]) & (values["odds_ratio"] > 0)
         values["beta"] = np.where(values["is_log_odds"], np.log(values["odds_ratio"]), values["beta"])
+        if self.se_is_of_odds:
+            values["se"] = values["se"] / values["odds_ratio"]
+        if columns.has("chi_square"):
+            values["z"] = values["sign"] * np.sqrt(values["chi_square"])
         values["has_log_p"] = ~np.isnan(values["neg_log10_p"])
         if columns.has("p"):
             text = rows[columns.name("p")]
@@ -162,6 +177,14 @@ class Statistics:
             values["neg_log10_p"] = np.where(values["has_log_p"], values["neg_log10_p"], from_text)
         values["neg_log10_p"] = np.abs(values["neg_log10_p"])  # tools differ on the sign of "LOG10P"
         return values
+
+    def _refuse_odd_numbers(self, unread: pl.Series) -> None:
+        """Taken as missing, these would cost the locus all its negative effects, or all its strongest."""
+        if len(odd := unread.filter(unread.str.contains(_ODD_NUMBER))):
+            raise InputError(
+                f"{self.columns.source.name}: {unread.name} holds {odd[0]!r}. Write plain numbers, such as -0.05, "
+                "and NA for a missing value."
+            )
 
     def _error(self, values: dict[str, Floats], role: str) -> Floats:
         return self.digits[role].error(values[role]) if role in self.digits else np.full(len(values[role]), np.nan)
@@ -200,6 +223,24 @@ class Statistics:
         width = np.where(values["is_log_odds"], np.log(upper / lower), upper - lower)
         return np.where(width > 0, values["beta"] / (width / (2 * 1.959964)), otherwise)
 
+    def _find_scale_of_se(self) -> None:
+        """Some tools give the standard error of the odds ratio itself, which is OR times that of its logarithm."""
+        columns = self.columns
+        if not (self.has_se and columns.has("odds_ratio")):
+            return
+        values = self._values(columns.source.head)
+        of_log, other = self._ratio(values), self._stated(values).refined(self._from_p(values))
+        odds = np.where(values["is_log_odds"], values["odds_ratio"], 1)
+        fits_log = of_log.agrees(other, _EXACT_ENOUGH)
+        fits_odds = Estimate(of_log.z * odds, of_log.error * odds).agrees(other, _EXACT_ENOUGH)
+        telling = fits_odds[fits_odds != fits_log]
+        neither = np.isfinite(of_log.z + other.z) & ~fits_odds & ~fits_log
+        if telling.sum() >= 5 + 10 * ((~telling).sum() + neither.sum()):
+            self.se_is_of_odds = True
+            columns.notes.append(
+                f"{columns.name('se')} is the standard error of the odds ratio itself, so it was divided by that."
+            )
+
     def _cross_check(self) -> None:
         """Catch a column that does not hold what its name says."""
         columns, name = self.columns, self.columns.name
@@ -231,6 +272,8 @@ class Statistics:
 
     def _description(self) -> str:
         columns, name = self.columns, self.columns.name
+        if columns.has("chi_square"):
+            return f"the square root of {name('chi_square')}, with the sign of {name('sign')}"
         effects = [role for role in ("beta", "odds_ratio", "sign") if columns.has(role)]
         role = next((role for role in effects if len(columns.sample(name(role)))), effects[0] if effects else "z")
         effect = f"log({name(role)})" if role == "odds_ratio" else name(role)
@@ -247,9 +290,9 @@ class Statistics:
 def _sign(marks: pl.Expr) -> pl.Expr:
     """Read "+", a signed number, or METAL's "++?+" where all studies agree."""
     return (
-        pl.when(marks.str.contains(r"^\?*\+[+?]*$|^\+?\d"))
+        pl.when(marks.str.contains(r"^\?*\+[+?]*$|^\+?\.?\d"))
         .then(1.0)
-        .when(marks.str.contains(r"^\?*-[-?]*$|^-\d"))
+        .when(marks.str.contains(r"^\?*-[-?]*$|^-\.?\d"))
         .then(-1.0)
     )
 
@@ -287,7 +330,9 @@ def _set_aside_placeholders(columns: Columns) -> None:
 
 
 def _check_sufficient(columns: Columns) -> None:
-    if columns.has("z"):
+    if columns.has("chi_square") and not columns.has("sign"):
+        raise columns.lacks("direction of effect", "sign")
+    if columns.has("z", "chi_square"):
         return
     has_p = columns.has("p", "neg_log10_p")
     if not columns.has("beta", "odds_ratio"):

@@ -7,6 +7,7 @@ from finelocus.io.sumstats.columns import Columns, column, text_of
 
 # 1:123, chr1_123_A_G or chr1_123_A_G_b38
 _LOCATION = r"(?i)^((?:chr)?(?:\d{1,2}|[XYM]|MT))[:_-](\d+)(?:[:_-]([ACGTN]+|<\w+>)[:_/-]([ACGTN]+|<\w+>)(?:_|$)|\b|_)"
+_ALLELE_PAIR = r"^\W*([ACGTN]+)\W+([ACGTN]+)\W*$"  # A/G, or Hail's ["A","G"]
 
 
 def parse_ids(ids: pl.Expr) -> dict[str, pl.Expr]:
@@ -34,15 +35,21 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
         found["effect_allele"] = columns.text("effect_allele").str.to_uppercase()
     others = [text_of(name).str.to_uppercase() for name in columns.roles.get("other_allele", [])]
 
-    if located := _located_by(columns, [*columns.roles.get("position", []), *ids]):
-        parts = parse_ids(column(located))
+    alleles = []
+    if origin := _located_by(columns, [*columns.roles.get("position", []), *ids]):
+        parts = parse_ids(column(origin))
         alleles = [parts["first"], parts["second"]]
         found.setdefault("chromosome", parts["chromosome"])
         found.setdefault("position", parts["position"])
+    if columns.has("alleles") and columns.sample(columns.name("alleles")).str.contains(_ALLELE_PAIR).any():
+        origin = columns.name("alleles")
+        alleles = [column(origin).str.extract(_ALLELE_PAIR, group) for group in (1, 2)]
+    is_ordered = columns.has("variant") or columns.format.alleles_in_order
+    if alleles:
         # Ids often list alleles alphabetically, so their order counts only where the format defines it.
-        if "effect_allele" not in found and columns.has("variant"):
+        if "effect_allele" not in found and is_ordered:
             found["effect_allele"], others = alleles[1], alleles[:1]
-            columns.notes.append(f"The effect allele is the last allele in {located}.")
+            columns.notes.append(f"The effect allele is the last allele in {origin}.")
         elif "effect_allele" in found and not others:
             others = [pl.when(alleles[1 - i] == found["effect_allele"]).then(alleles[i]) for i in (0, 1)]
 
@@ -55,8 +62,8 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
         found["other_allele"] = others[0]
     if "effect_allele" in found and (references := columns.find("ref")):
         found["effect_is_alt"] = found["effect_allele"] != text_of(references[0]).str.to_uppercase()
-    elif located and columns.has("variant"):
-        found["effect_is_alt"] = found["effect_allele"] != parts["first"]
+    elif alleles and is_ordered:
+        found["effect_is_alt"] = found["effect_allele"] != alleles[0]
     if "chromosome" in found:
         found["chromosome"] = found["chromosome"].map_batches(_normalised, pl.String, is_elementwise=True)
     return found | {alternative_name(name): _position(columns, name) for name in columns.alternative_positions}
