@@ -241,3 +241,19 @@ def test_a_file_for_each_chromosome(tmp_path):
     assert locus.ld_name == str(tmp_path / "chr2.bed")
     with pytest.raises(InputError, match="Give --region"):
         read_locus(ELSEWHERE, pattern)
+
+
+def test_genes_stacked_in_one_table_are_never_mixed(files):
+    table = pl.concat(
+        base(seed=0).table.with_columns(pl.col("beta") * k, gene=pl.lit(g)) for g, k in zip("ab", (1, -2), strict=True)
+    )
+    with pytest.raises(InputError, match="several different results for 200 of 200 variants"):
+        read_locus(table, files[1])
+    np.testing.assert_allclose(read_locus(table, files[1], columns={"trait": "gene"}, trait="a").z, BASE.z)
+
+
+@pytest.mark.parametrize("other", ["!", pl.col("effect_allele")])
+def test_an_allele_tested_against_all_others_is_kept(files, other):
+    locus = read_locus(edited(BASE.table, CAUSAL, other_allele=other), files[1])
+    assert locus.used.all()
+    np.testing.assert_array_equal(locus_ld(locus), locus_ld(read_locus(BASE.table, files[1])))

@@ -18,6 +18,7 @@ from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.sample_size import sample_size
 
 MAX_UNSTATED_SPAN_BP = 12_000_000  # wider than the extended MHC; with a region, any width is taken
+MAX_REPEATED = 0.2  # share of variants with several results; sites whose alleles are not given explain a few
 MAX_PEAKS = 12  # megabases with a significant variant, in a wider file that is still taken for one locus
 
 
@@ -99,6 +100,7 @@ def _checked(sumstats: Sumstats, options: LocusOptions) -> pl.DataFrame:
         raise InputError(f"{name}: {len(table):,} variants are over the limit of {MAX_VARIANTS:,}. Narrow the region.")
     if (traits := table["trait"].drop_nulls().unique(maintain_order=True)).len() > 1:
         raise InputError(f"{name} holds {len(traits):,} traits, such as {traits[0]}. Choose one with --trait.")
+    _refuse_stacked_analyses(table, name)
     if options.weights is not None:
         if options.weights not in table.columns or not table[options.weights].dtype.is_numeric():
             raise InputError(f"{name} has no column of numbers called {options.weights}. Name one with --weights.")
@@ -108,6 +110,19 @@ def _checked(sumstats: Sumstats, options: LocusOptions) -> pl.DataFrame:
             raise InputError(f"{name} has no imputation score to filter by. Name its column, or leave out --min-info.")
         table = _dropping(table, pl.col("info") < options.min_info, f"INFO below {options.min_info:g}")
     return _dropping(table, ~pl.col("z").is_finite().fill_null(False), "missing or infinite statistic")
+
+
+def _refuse_stacked_analyses(table: pl.DataFrame, name: str) -> None:
+    """Keeping one row of each variant would mix the genes, tissues or tests of a file that holds several."""
+    identity = "variant_id", "chromosome", "position", "effect_allele", "other_allele"
+    variants = table.drop_nulls("z").group_by(identity, maintain_order=True).agg(results=pl.col("z").n_unique())
+    repeated = variants.filter(pl.col("results") > 1)
+    if len(repeated) >= max(5, MAX_REPEATED * len(variants)):
+        raise InputError(
+            f"{name} has several different results for {len(repeated):,} of {len(variants):,} variants, such as "
+            f"{repeated['variant_id'][0]}, so it holds more than one trait or analysis. Choose one with "
+            "--column trait=NAME --trait VALUE."
+        )
 
 
 def _dropping(table: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from isal import igzip
 
 from finelocus.errors import InputError, require
 from finelocus.io.region import Region, normalise_chromosome
-from finelocus.io.text import Block, open_table
+from finelocus.io.text import Block, check_utf8_name, open_table
 
 HEAD_ROWS = 1000
 CHUNK_ROWS = 250_000
@@ -54,6 +54,7 @@ def open_source(source: Any, trait: str | None) -> Source:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if is_parquet:
+        check_utf8_name(path)
         return FrameSource(pl.scan_parquet(path, glob=False), str(path), path)
     text = TextSource(path)
     return VcfSource(path, trait) if "FORMAT" in text.names[8:9] else text

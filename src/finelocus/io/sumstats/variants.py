@@ -56,10 +56,12 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
     if "effect_allele" not in found:
         columns.effect_allele_known = False
         columns.notes.append("The file names no effect allele, so its signs must already agree with those of the LD.")
-    elif len(others) > 1:
-        found["other_allele"] = pl.coalesce(pl.when(other != found["effect_allele"]).then(other) for other in others)
     elif others:
-        found["other_allele"] = others[0]
+        # deCODE writes "!", or the effect allele again, where that was tested against all other alleles.
+        found["other_allele"] = pl.coalesce(
+            pl.when(other.ne_missing(found["effect_allele"]) & ~other.str.starts_with("!")).then(other)
+            for other in others
+        )
     if "effect_allele" in found and (references := columns.find("ref")):
         found["effect_is_alt"] = found["effect_allele"] != text_of(references[0]).str.to_uppercase()
     elif alleles and is_ordered:
