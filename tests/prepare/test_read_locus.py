@@ -171,6 +171,8 @@ def test_a_finemap_master_file(tmp_path):
     np.testing.assert_array_equal(reread(locus.provenance).z, locus.z)
     with pytest.raises(InputError, match="2 data sets"):
         read_locus(master)
+    master.write_text("My loci\n\nZ,LD,N_samples\nb.z,b.ld,700\n", encoding="utf-8-sig", newline="\r\n")
+    assert read_locus(master).n[0] == 700
     master.write_text("z;ld;n_samples\nb.z;b.ld;1e+05\nb.z;b.ld;5,363\n")
     assert read_locus(master, dataset=1).n[0] == 100_000
     with pytest.raises(InputError, match="n_samples in plain digits"):

@@ -1,5 +1,6 @@
 """FINEMAP's master files, which name the statistics, the LD and the sample size of each data set."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +22,12 @@ def is_master(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        names = {name.strip(b'"\xef\xbb\xbf \r\n') for name in file.readline(500).lower().split(b";")}
-    return b"z" in names and not names.isdisjoint((b"ld", b"bcor", b"bgen"))
+        opening = file.read(1000).decode(errors="replace").lower()
+    for line in opening.splitlines():
+        names = set(re.findall(r"[\w.-]+", line))
+        if "z" in names and names & {"ld", "bcor", "bgen"} and (";" in line or names & set(_SIZES)):
+            return True
+    return False
 
 
 def read_master(path: Path, dataset: int | None = None) -> Dataset:
