@@ -25,7 +25,7 @@ FEW_JUMPS, MANY_JUMPS = 10, 30  # tried per sweep: many where there are signs of
 LEAPS = 8  # tried per sweep, after the first round
 MAX_ANCHORS, SWEEPS_PER_ANCHOR = 256, 8
 MAX_PIP_OUTSIDE_POOL = 0.004
-LONG_RUN_MARGIN = 1.2
+LONG_RUN_MARGIN, UNMIXED_MARGIN = 1.2, 2.0
 CHEAP_COUNT = 5  # a sweep at a larger count costs the budget the square of their ratio
 OVERLAP_COST = 5  # and so many times more with correlated studies
 MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
@@ -101,8 +101,10 @@ def _sample_up_to(
             return None
         error = max(posterior.pip_mcse.max() for posterior in posteriors)
         error = max(error, estimates.sharing_mcse(runner.tally, counts) / 2 if joint else 0)
-        # Errors are estimated from a few chains, and a long run has many chances to stop on a lucky estimate.
-        shortfall = error / engine.target_mcse * (LONG_RUN_MARGIN if done > 5 * FIRST_SWEEPS else 1)
+        # Errors are estimated from a few chains. These may not yet have crossed between modes, and every further round
+        # is one more chance to stop on a lucky estimate.
+        margin = LONG_RUN_MARGIN if done > FIRST_SWEEPS else UNMIXED_MARGIN if len(modes) > 1 else 1
+        shortfall = error / engine.target_mcse * margin
         cost = max(cost, _sweep_cost(runner.problem, float(counts @ np.arange(cap + 1))))
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, *GROWTH)) + 1, budget // cost)
         if sweeps <= 0 or (shortfall <= 1 and rough_mass <= MAX_ROUGH_MASS / 2):
