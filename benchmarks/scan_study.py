@@ -9,12 +9,15 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
 
+from finelocus.io.sumstats import iter_sumstats
 from finelocus.locus import regress
 from finelocus.pipeline import merge_scan, plan_scan, run_scan
 from finelocus.pipeline.task import rehearsal
@@ -22,9 +25,6 @@ from finelocus.saving.simulated import save_study
 from finelocus.simulate import simulate_study
 
 PEOPLE, SEGMENT_BP, LOCUS_EVERY, CHROMOSOMES = 1000, 3_000_000, 5, (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)
-FIT = """import atexit, sys
-atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))
-from finelocus.cli import main; main()"""
 
 
 def write_study(folder: Path, loci: int, variants: int) -> None:
@@ -56,42 +56,62 @@ def write_study(folder: Path, loci: int, variants: int) -> None:
             bed.write(np.roll(packed[3:].reshape(variants, -1), turn, axis=1).tobytes())  # four people to a byte
 
 
-def watch_workers(peaks: dict[str, int], stop: threading.Event) -> None:
-    """Record the peak memory, in kB, of each child of this process."""
+def peak_mb(process: str) -> float:
+    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def watch_workers(peaks: dict[str, float], stop: threading.Event) -> None:
+    """Record the peak memory of each child of this process."""
     while not stop.wait(0.2):
         with suppress(OSError, IndexError):
             for listing in Path("/proc/self/task").glob("*/children"):
-                for child in listing.read_text().split():
-                    peaks[child] = int(Path(f"/proc/{child}/status").read_text().split("VmHWM:")[1].split()[0])
+                peaks |= {child: peak_mb(child) for child in listing.read_text().split()}
+
+
+@contextmanager
+def stage(name: str, seconds: dict[str, float]) -> Iterator[None]:
+    """Time a stage, and print the peak memory of this process and of its largest worker."""
+    peaks, stop = {}, threading.Event()
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+    threading.Thread(target=watch_workers, args=(peaks, stop), daemon=True).start()
+    start = time.perf_counter()
+    yield
+    seconds[name] = time.perf_counter() - start
+    stop.set()
+    per_worker = f", {max(peaks.values()):.0f} MB in a worker" if peaks else ""
+    print(f"{name}: {seconds[name]:.1f} s; peak {peak_mb('self'):.0f} MB in the main process{per_worker}")
 
 
 def whole_study(folder: Path, loci: int, variants: int) -> None:
     write_study(folder, loci, variants)
-    start = time.perf_counter()
-    plan = plan_scan(folder / "gwas.tsv", folder / "ld.bed", folder / "1", in_sample=True)
-    print(
-        f"{loci * LOCUS_EVERY * variants:,} variants, {len(plan.loci)} loci; plan {time.perf_counter() - start:.1f} s"
-    )
-    (folder / "gwas.tsv").unlink()
-    print("The statistics are now deleted: only the plan reads them.")
+    seconds, parsed, total = {}, [], loci * LOCUS_EVERY * variants
+
+    def counting(*arguments, **options):
+        for chunk in iter_sumstats(*arguments, **options):
+            parsed.append(len(chunk.table))
+            yield chunk
+
+    with stage("Plan", seconds), mock.patch("finelocus.pipeline.spool.iter_sumstats", counting):
+        plan = plan_scan(folder / "gwas.tsv", folder / "ld.bed", folder / "1", in_sample=True)
+    print(f"  {total:,} variants; {len(plan.loci)} loci of {plan.loci['n_variants'].mean():,.0f} variants on average")
+    hashed = plan.record["inputs"][0]["hashed"]
+    print(f"  passes over the statistics: {sum(parsed) / total:.2f}, besides a checksum ({hashed})")
+    (folder / "gwas.tsv").unlink()  # which shows that no later stage reads them
     shutil.copytree(folder / "1", folder / "2")
-    seconds = {}
     for workers in (1, 2):
-        peaks, stop, start = {}, threading.Event(), time.perf_counter()
-        threading.Thread(target=watch_workers, args=(peaks, stop), daemon=True).start()
-        outcomes = run_scan(folder / str(workers), workers=workers)
-        seconds[workers] = time.perf_counter() - start
-        stop.set()
-        stages = sum((Counter(outcome.seconds) for outcome in outcomes), Counter())
-        print(f"{workers} workers: {seconds[workers]:.1f} s; peak {max(peaks.values(), default=0) / 1024:.0f} MB each")
-        print(
-            "  seconds per locus:", ", ".join(f"{name} {total / len(outcomes):.3f}" for name, total in stages.items())
-        )
-    print(f"Two workers are {seconds[1] / seconds[2]:.2f} times as fast as one.")
-    for name, report in (("1", False), ("2", True)):
-        start = time.perf_counter()
-        result = merge_scan(folder / name, report=report)
-        print(f"merge, report={report}: {time.perf_counter() - start:.1f} s; {result}")
+        with stage(f"Fit on {workers}", seconds):
+            outcomes = run_scan(folder / str(workers), workers=workers)
+        steps = sum((Counter(outcome.seconds) for outcome in outcomes), Counter())
+        print("  seconds per locus:", ", ".join(f"{name} {spent / len(outcomes):.3f}" for name, spent in steps.items()))
+    print(f"Two workers are {seconds['Fit on 1'] / seconds['Fit on 2']:.2f} times as fast as one.")
+    with stage("Merge", seconds):
+        one = merge_scan(folder / "1", report=False)
+    with stage("Merge and report", seconds):
+        two = merge_scan(folder / "2")
+    same = one.summary["files"].items() <= two.summary["files"].items()
+    print(
+        f"Loci: {two.summary['n_loci']}. The tables from one worker and two are {'the same' if same else 'DIFFERENT'}."
+    )
 
 
 if __name__ == "__main__":

@@ -43,10 +43,16 @@ def main(regions: int = 1000, workers: int = 2) -> None:
         counts = simulate(folder, regions)
         options = {"in_sample": True, "statistic": "score", "sensitivity": False, "report": False, "workers": workers}
         result = fl.scan(folder / "gwas.csv", folder / "ld.bed", folder / "out", **options)
-        drawn = np.bincount(counts, minlength=6) / regions
-        print(result, result.table("learned_prior").head(6).with_columns(truth=np.append(TRUTH, [0, 0]), drawn=drawn))
-        tau = result.summary["learned"]["tau"]
-        print(f"The true τ is {tau['used']:.3g}. {tau['note']}")
+        learned, tau = result.table("learned_prior"), result.summary["learned"]["tau"]
+    print("# Priors learned from a study\n\nWritten by `validation/learned_prior.py`.")
+    print(f"{regions:,} simulated regions of {VARIANTS} variants, with exact LD and effects from the default prior.")
+    print(f"The scan fitted the {result.summary['n_loci']['ok']:,} that have a significant variant, under Poisson(1).")
+    print("The target is the true prior of all the regions, significant or not.\n")
+    print("| Count | True prior | Drawn | Poisson(1) | Learned | Its standard error |\n|---|---|---|---|---|---|")
+    truth, drawn = np.append(TRUTH, [0, 0]), np.bincount(counts, minlength=len(TRUTH) + 2) / regions
+    for k, *row in learned.head(len(truth)).iter_rows():
+        print(f"| {k} |", " | ".join(f"{value:.3f}" for value in (truth[k], drawn[k], *row)), "|")
+    print(f"\nThe true τ is {tau['used']:.3g}. {tau['note']}")
 
 
 if __name__ == "__main__":

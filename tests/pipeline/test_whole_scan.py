@@ -110,6 +110,16 @@ def test_a_folder_in_use_refuses_a_second_scan_but_not_other_parts(study, finish
     assert run_scan(out) == []
 
 
+def test_a_table_from_another_run_is_refused_until_merged_again(finished, tmp_path):
+    out = shutil.copytree(finished.folder, tmp_path / "out")
+    (out / "loci.tsv").write_text("locus\nolder\n")
+    (out / "counts.tsv").unlink()
+    for name in ("loci", "counts"):
+        with pytest.raises(fl.InputError, match="from another run"):
+            fl.load_scan(out).table(name)
+    assert files(merge_scan(out, report=False).folder) == files(finished.folder)
+
+
 def test_a_replaced_plan_is_refused(study, tmp_path):
     first = plan_scan(study.sumstats, study.ld, tmp_path)
     plan_scan(study.sumstats, study.ld, tmp_path, seed=1)

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from finelocus.errors import InputError
-from finelocus.io.output import SUMMARY, read_summary, read_table
+from finelocus.io.output import SUMMARY, read_summary, read_table, sha256
 from finelocus.locus import Locus
 from finelocus.pipeline.plan import Folder, Plan
 from finelocus.pipeline.reader import Reader
@@ -69,7 +69,12 @@ class Scan:
         """A table by the name of its file less ``.tsv``, such as "variants" or "credible_sets"."""
         if name not in self.summary["columns"]:
             raise InputError(f"A scan has no table {name!r}. Choose from {', '.join(self.summary['columns'])}.")
-        return read_table(self.folder / f"{name}.tsv", self.summary["columns"][name])
+        path = self.folder / f"{name}.tsv"
+        if not path.is_file() or sha256(path) != self.summary["files"][path.name]:
+            raise InputError(
+                f"{path} is missing, edited or from another run. Write it again with finelocus scan merge."
+            )
+        return read_table(path, self.summary["columns"][name])
 
     @cached_property
     def loci(self) -> pl.DataFrame:
