@@ -65,6 +65,18 @@ def test_a_phenotype_matrix_matches_single_regressions(study, tmp_path):
         assert np.allclose(reader.locus(number).z, alone.z)
 
 
+def test_a_locus_that_fails_the_ld_check_has_a_sensitivity_but_teaches_no_prior(study, tmp_path):
+    z = np.random.default_rng(0).choice([-7.0, 7.0], 40)
+    study.table.head(40).with_columns(beta=pl.col("se") * z, n=50_000).write_csv(tmp_path / "gwas.tsv", separator="\t")
+    plan = plan_scan(tmp_path / "gwas.tsv", study.ld, tmp_path / "out")
+    Fitter(plan).run(0)
+    result = merge_scan(plan, report=False)
+    assert result.loci["ld_check"].to_list() == ["fail"]
+    assert "geometric:1" in result.table("sensitivity")["prior"]
+    assert result.learned_count_prior is None
+    assert any("LD check failed at 1 of the 1" in warning for warning in result.summary["warnings"])
+
+
 def test_the_learned_prior_undoes_selection():
     """With each locus's count known, the answer is the true proportions, though most small counts went unseen."""
     regions, missed = np.array([5000, 3000, 2000]), np.array([1, 0.5, 0.25])

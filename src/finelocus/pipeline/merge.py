@@ -138,7 +138,7 @@ def _doubts(loci: pl.DataFrame, unmapped: pl.DataFrame) -> list[str]:
     no_set = (pl.col("n_significant") > 0) & (pl.col("n_credible_sets") == 0)
     sentences = {
         "The LD check failed at {}, whose results are not to be trusted. See loci.tsv.": verdict == "fail",
-        "The LD check raised a warning at {}. LD from the study's own people would serve better.": verdict == "warn",
+        "The LD check raised a warning at {}. Try a larger panel, or a smaller --window-bp.": verdict == "warn",
         "There is a significant variant but no credible set at {}. See signals.tsv for the reasons.": no_set,
         "The sampler did not converge at {}, whose PIPs are rough. See loci.tsv.": ~pl.col("converged"),
         "loci.tsv gives the warnings of {}.": pl.col("warnings").is_not_null(),

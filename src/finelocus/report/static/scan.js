@@ -30,10 +30,11 @@ function lociTable(root, loci) {
   const state = (i) => (loci.converged[i] === false ? "not converged" : loci.status[i]);
   const verdict = (text) => element("span", { className: ["ok", "pass", null].includes(text) ? "" : "warn" }, text ?? "–");
   const link = (name, i) => element("a", { href: `#locus-${i}` }, name);
+  const shortened = (id) => element("span", { title: id ?? "" }, id?.length > 24 ? `${id.slice(0, 23)}…` : (id ?? "–"));
   const columns = [
     column("Locus", "locus", { show: link, order: (i) => i, text: true, searched: true }),
-    new Set(loci.trait).size > 1 && column("Trait", "trait", { text: true, searched: true }),
-    column("Lead", "lead", { text: true, searched: true }),
+    loci.trait.some((trait, i) => trait && !loci.locus[i].startsWith(trait)) && column("Trait", "trait", { text: true, searched: true }),
+    column("Lead", "lead", { show: shortened, text: true, searched: true }),
     figure("−log₁₀ p", "log_p", (value) => fixed(value, 1)),
     figure("Variants", "n_used", whole),
     figure("Expected causal", "expected_count", (value) => fixed(value, 1)),
@@ -62,7 +63,7 @@ function briefView({ loci, sets }, row) {
   ];
 }
 
-// Where each chromosome starts when they are laid end to end, each spanning its own data.
+// Where each chromosome starts when they are laid end to end, each spanning its own data, with room for its name.
 function chromosomeLayout(chromosome, position) {
   const spans = new Map();
   chromosome.forEach((name, i) => {
@@ -74,8 +75,9 @@ function chromosomeLayout(chromosome, position) {
   const gap = 0.006 * [...spans.values()].reduce((sum, [low, high]) => sum + high - low, 1);
   let end = 0;
   return new Map(names.map((name, order) => {
-    const [low, high] = spans.get(name), offset = names.length > 1 ? end - low : 0;
-    end += high - low + gap;
+    const [low, high] = spans.get(name), width = Math.max(high - low, 4 * gap);
+    const offset = names.length > 1 ? end + (width - low - high) / 2 : 0;
+    end += width + gap;
     return [name, { order, offset, middle: offset + (low + high) / 2 }];
   }));
 }
@@ -85,7 +87,7 @@ function genomePlot(node, { loci, overview, significant }) {
   const chromosome = [...overview.chromosome, ...loci.chromosome], position = [...overview.position, ...leads];
   const layout = chromosomeLayout(chromosome, position), y = [...overview.neg_log10_p, ...loci.log_p.map((value) => value ?? 0)];
   const x = position.map((p, i) => (p === null || chromosome[i] === null ? null : (layout.get(chromosome[i]).offset + p) / 1e6));
-  const names = [...layout.keys()].map(plotText), ticks = { tickvals: [...layout.values()].map((c) => c.middle / 1e6), ticktext: names };
+  const names = [...layout.keys()].map(plotText), ticks = { tickvals: [...layout.values()].map((c) => c.middle / 1e6), ticktext: names, tickangle: 0 };
   const top = Math.max(largest(y), significant ?? 1);
   const kind = (i) => (loci.status[i - size] !== "ok" ? 2 : loci.n_credible_sets[i - size] ? 0 : 1);
   const kinds = [["With a set", signalMarker({ number: 1, hasSet: true })], ["No set", { symbol: "circle-open", color: INK }], ["Not fitted", { symbol: "x", color: INK }]];

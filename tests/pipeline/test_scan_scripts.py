@@ -1,0 +1,25 @@
+"""The scripts that measure a scan, at toy size."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_learned_prior_is_set_beside_the_truth(capsys):
+    runpy.run_path(str(ROOT / "validation/learned_prior.py"))["main"](12, 1)
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line[2:3].isdigit() and "|" in line]
+    assert [float(row[1]) for row in rows] == [0.5, 0.25, 0.1, 0.15, 0, 0]
+    assert sum(float(row[4]) for row in rows) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
+def test_the_benchmark_reads_the_statistics_once(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "benchmarks/scan_study.py"))["whole_study"](tmp_path, 2, 100)
+    printed = capsys.readouterr().out
+    assert "passes over the statistics: 1.00" in printed
+    assert "'failed': 0" in printed
+    assert "are the same" in printed
