@@ -2,7 +2,8 @@
 
 With Ω the inverse of that correlation, two effects meet through r times Ω, and the sum over patterns no longer
 factorises. Instead each candidate draws one pattern with its components, and is weighed by importance sampling. The
-variant that the slot holds keeps its own, which makes the update an exact Gibbs step on the enlarged state.
+variant that the slot holds keeps its own, which makes the update an exact Gibbs step on the enlarged state. That is
+slow, so unpromising candidates are weighed only now and then, and count for more when they are.
 """
 
 import math
@@ -10,15 +11,15 @@ import math
 import numpy as np
 
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import OFF, OFFSET, Model, Work, extend_factor
+from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Model, Work, extend_factor
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
 from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, log_pattern_prior
 from finelocus.kernels.rows import Floats, Integers, Singles
-from finelocus.kernels.scalars import pick, uniform
+from finelocus.kernels.scalars import f32, fast_exp, largest, pick, uniform
 
-NEGLIGIBLE = 12.0  # log units by which a bound on a variant's weight is below the best weight
+WEIGHED, LEAST_CHANCE = 64, 0.002  # candidates in a scan, on average and at most; and any one's chance
 
 
 @subkernel
@@ -121,21 +122,42 @@ def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: 
 
 
 @subkernel
+def _chances_of_weighing(model: Model, omega: Floats, work: Work, chance: Singles) -> None:
+    """In proportion to the root of a rough weight, for which each study is conditioned on its own effects."""
+    size, log_weight = len(chance), model.log_weight
+    for i in range(size):
+        chance[i] = log_weight[i] / f32(2)
+    for s in range(len(omega)):
+        x, v, offset = work.lanes[s, SCORE], work.lanes[s, PRECISION], work.lanes[s, OFFSET]
+        t = work.lanes[s, ACTIVE]
+        for i in range(size):
+            t[i] = x[i] / np.sqrt(max(v[i], f32(1e-6))) if offset[i] > f32(-np.inf) else f32(0)
+            chance[i] += max(offset[i], f32(0)) / f32(2)
+        for other in range(s + 1):
+            earlier, scale = work.lanes[other, ACTIVE], f32(omega[s, other] / (4 if other == s else 2))
+            for i in range(size):
+                chance[i] += scale * t[i] * earlier[i]
+    top, total = largest(chance), f32(0)
+    for i in range(size):
+        chance[i] = fast_exp(chance[i] - top)
+        total += chance[i]
+    for i in range(size):
+        chance[i] = min(chance[i] * f32(WEIGHED) / total + f32(LEAST_CHANCE), f32(1))
+
+
+@subkernel
 def weigh_overlapping(
     model: Model, patterns: Patterns, cache: RowCache, work: Work, count: int, log_bf: Singles
 ) -> None:
     """Fill ``log_bf`` and ``patterns.particles`` for the leading variants, given ``count`` factorised effects."""
-    best = -np.inf
+    _chances_of_weighing(model, patterns.omega, work, log_bf)
     for variant in range(len(log_bf)):
-        particle, held = patterns.particles[variant], variant == patterns.held[0]
-        for column in range(len(particle)):
-            particle[column] = patterns.held[column] if held else OFF
-        chi2, log_determinant = _estimate(model, patterns, cache, count, variant)
-        bound, log_bf[variant] = chi2 / 2 + model.log_weight[variant], -np.inf
-        for study in range(len(work.lanes)):
-            bound += max(work.lanes[study, OFFSET, variant], 0.0)
-        if bound > best - NEGLIGIBLE:
-            log_bf[variant] = (chi2 - log_determinant) / 2 + _particle(
-                model, patterns, work, variant, particle, not held
-            )
-            best = max(best, log_bf[variant] + model.log_weight[variant])
+        chance, held, log_bf[variant] = log_bf[variant] + 0.0, variant == patterns.held[0], -np.inf
+        if held or uniform(work.random) < chance:
+            particle = patterns.particles[variant]
+            for column in range(len(particle)):
+                particle[column] = patterns.held[column] if held else OFF
+            chi2, log_determinant = _estimate(model, patterns, cache, count, variant)
+            if chi2 > -np.inf:
+                log_weight = _particle(model, patterns, work, variant, particle, not held)
+                log_bf[variant] = (chi2 - log_determinant) / 2 + log_weight - math.log(chance)

@@ -106,7 +106,7 @@ def joint_problem(
         effects=np.empty((2, n_effects), np.int64),
         loadings=np.empty((len(omega), n_effects)),
         moments=np.empty((len(omega), len(omega) + 1)),
-        particles=np.empty((len(variants), 1 + len(omega)), np.int64),
+        particles=np.zeros((len(variants), 1 + len(omega)), np.int64),
         held=np.full(1 + n_studies, -1),
     )
     pivots = tuple(np.flatnonzero(np.isin(own, part.pivots[0])) for part, own in zip(parts, places, strict=True))
