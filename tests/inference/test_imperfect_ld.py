@@ -33,6 +33,18 @@ def test_close_proxies_of_a_strong_signal_stay_one_signal():
     assert [0 in found for found in members(fit)] == [True]
 
 
+def test_a_wide_locus_keeps_its_signals_with_a_small_panel():
+    """The panel correlates the 600 blocks by chance, which must pass neither for signals nor for bad LD."""
+    rng, root = np.random.default_rng(0), np.linalg.cholesky(ar1(5, 0.9))
+    draws = (rng.standard_normal((401, 600, 5)) @ root.T).reshape(401, -1)
+    z, causal = draws[0], np.arange(2, 3000, 500)
+    for variant in causal:
+        z[variant - 2 : variant + 3] += 11 * ar1(5, 0.9)[2]
+    fit = fl.finemap(fl.Locus(z=z, ld=fl.GenotypeLD(draws[1:]), n=400_000))
+    assert fit.ld_check.verdict == "pass"
+    assert sorted(len(found & set(causal)) for found in members(fit)) == [1] * 6
+
+
 def test_the_verdict_follows_the_panel():
     z = scores(LD, {CAUSAL: 30})
     assert fitted(z, LD, in_sample=True).ld_check.verdict == "pass"

@@ -12,7 +12,8 @@ MIN_WITNESSES = 20
 MAX_WITNESSES = 2000
 ROUNDING = 1e-4  # variance of z that even exact LD may leave unexplained
 TYPICAL_NOISE = 1.5  # a panel of B people adds this over B to a variance, and scales it by 1 + this · max z² / B
-CLOSE_R = 0.8
+CLOSE_R, UNLINKED_R = 0.8, 0.25
+WIDE = 16, 32  # unlinked pivots: usual in one block of LD, and usual over megabases
 MAX_MISFIT = 12.0  # that one variant contributes
 NOISES = np.concatenate([[0], np.geomspace(1e-5, 0.3, 19)])  # values of 1 / B
 
@@ -50,6 +51,16 @@ class Misfit:
         if not self.informative or self.at(0.0) <= level:
             return 0.0
         return float(np.interp(-level, -self.at(NOISES), NOISES))
+
+
+def scattered_chi2(sketch: Sketch) -> Floats:
+    """The summed χ² of the pivots that are in LD with no earlier one: before each pivot, and then in all.
+
+    A panel of B people correlates unlinked variants by chance, so this over B is added to every prediction's variance.
+    Within one block of LD it is left out, because there a large χ² more likely comes from an error.
+    """
+    unlinked = np.tril(np.abs(sketch.rows[:, sketch.pivots]), -1).max(axis=1) < UNLINKED_R
+    return np.append(0, np.cumsum(sketch.scores**2 * unlinked)) * np.interp(unlinked.sum(), WIDE, (0, 1))
 
 
 def opposed_share(sketch: Sketch, z: Floats) -> float:

@@ -11,10 +11,12 @@ from finelocus.inference.ld_check.quality import (
     CONTRADICTS,
     FITS,
     TOLERATED,
+    TYPICAL_NOISE,
     Misfit,
     frequency_divergence,
     likeness,
     opposed_share,
+    scattered_chi2,
 )
 from finelocus.kernels.factors import Sketch
 from finelocus.kernels.rows import Floats
@@ -85,12 +87,13 @@ class Assessment:
         if (lowest := float(self.sketch.variance.min())) < -NEGLIGIBLE_DEFICIT:
             self.deficit = min(self.deficit - lowest, MAX_RIDGE)
             self.sketch = sketch_of(self.ld, self.z, self.missing, self.own)
-        self.misfit = Misfit(self.sketch, self.max_chi2)
+        self.scattered = scattered_chi2(self.sketch)
+        self.misfit = Misfit(self.sketch, max(self.max_chi2, self.scattered[-1] / TYPICAL_NOISE))
 
     def tolerance(self, noise: float, trusting: bool = False) -> Tolerance:
         """How far a prediction of z may miss at this noise. It is generous, because errors in LD have heavy tails."""
         ridge = PREDICTION_RIDGE * max(noise, LEAST_NOISE)
-        return Tolerance(ridge, 1 + PREDICTION_INFLATION * noise * self.max_chi2, trusting)
+        return Tolerance(ridge, 1 + noise * max(PREDICTION_INFLATION * self.max_chi2, self.scattered[-1]), trusting)
 
     @property
     def tempering(self) -> float:
@@ -98,7 +101,8 @@ class Assessment:
         if self.noise == 0:
             return 1.0
         chi2 = np.square(self.sketch.scores, dtype=np.float64)
-        signals = chi2 > SIGNAL_CHI2
+        # Over a wide locus, the noise that earlier pivots spread would otherwise pass for further signals.
+        signals = chi2 > SIGNAL_CHI2 * (1 + self.noise * np.maximum(self.scattered[:-1] - 2 * self.max_chi2, 0))
         rare = RARE_TEMPERING * chi2[signals] @ self.rarity[self.sketch.pivots[signals]]
         return float(1 + TEMPERING * self.noise * max(chi2[signals].sum(), self.max_chi2) + rare)
 
