@@ -119,5 +119,13 @@ def test_tables_survive_a_trip_through_text(z):
     assert str(back) == str(result)
 
 
+def test_a_count_that_runs_away_is_held_and_noted():
+    locus = fl.Locus(z=np.r_[9, np.full(199, 3.4)], ld=np.eye(200), n=100_000, in_sample=True)
+    fit = fl.finemap(locus)
+    tried = fit.sensitivity(count_priors=["geometric:1"], tau_factors=[]).priors.row(1, named=True)
+    assert f"held to {fit.evidence.cap}" in tried["note"]
+    assert fit.evidence.cap - 1 < tried["expected_count"] <= fit.evidence.cap
+
+
 def test_a_prior_that_the_locus_cannot_hold_is_noted(fit):
     assert "above the number of variants" in fit.sensitivity(count_priors=["fixed:20"]).priors["note"][1]

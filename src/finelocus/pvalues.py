@@ -1,9 +1,15 @@
 """p-values from z, without the cost of importing scipy."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FAR = 26  # beyond which erfc underflows
 
@@ -15,3 +21,12 @@ def neg_log10_p(z: NDArray[np.float64]) -> NDArray[np.float64]:
     far = np.maximum(x, _FAR)
     tail = far**2 + np.log(far * math.sqrt(math.pi)) + 1 / (2 * far**2)
     return np.where(x < _FAR, np.log(1 / near), tail) / math.log(10)
+
+
+def association(variants: pl.DataFrame) -> NDArray[np.float64]:
+    """Each variant's −log10 p: the study's own where it gave one, since in a small study z is not quite normal."""
+    from_z = neg_log10_p(variants["z"].to_numpy())
+    if "neg_log10_p" not in variants.columns:
+        return from_z
+    own = variants["neg_log10_p"].cast(float).to_numpy()
+    return np.where(np.isfinite(own), own, from_z)

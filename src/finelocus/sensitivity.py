@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from finelocus.errors import InputError
+from finelocus.evidence import normalised
 from finelocus.kernels.rows import Floats
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.results import Fit
@@ -23,7 +24,8 @@ from finelocus.tipping import TippingPoint, tipping_point
 COUNT_PRIORS = ("poisson:0.1", "poisson:0.5", "poisson:1", "poisson:2", "poisson:4", "geometric:1")
 TAU_FACTORS = (0.5, 2.0)
 AS_FITTED = "as fitted"
-SHORT_RUN = MCMC(target_mcse=0.02, max_sweeps=20_000)
+SHORT_RUN = MCMC(target_mcse=0.02, max_sweeps=8000)
+RUNAWAY_MASS = 0.02  # on a count that Poisson priors all but exclude
 REWEIGHTING = MCMC(target_mcse=0.025)  # only its error target is used
 MIN_LISTED_PIP = 0.01
 _CENTRE = CountPrior.poisson(1)  # from whose samples most plausible priors can be reached
@@ -155,9 +157,21 @@ class _Runs:
                 return self._trial(fit)
             if reweighted := replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)).reweighted(prior):
                 return _Trial(reweighted, "reweighted" if fit is self.fit else "refit")
-        trial = self._refit(count_prior=prior, engine=SHORT_RUN)
+        bounded = self._bounded(prior)
+        trial = self._refit(count_prior=bounded, engine=SHORT_RUN)
         self.samples += [trial.fit] if trial.fit else []
+        if trial.fit and bounded is not prior:
+            return replace(trial, note=f"The count runs away under this prior, so it was held to {bounded.max_count}.")
         return trial
+
+    def _bounded(self, prior: CountPrior) -> CountPrior:
+        """A long tail lets the many weak signals of a polygenic locus drive the count to its limit, at great cost."""
+        widest = max(self.samples, key=lambda fit: fit.evidence.cap)
+        if prior.max_count is not None or widest.settings.count_prior.max_count is not None:
+            return prior
+        log_prior = prior.log_pmf(widest.evidence.cap, widest.n_variants)
+        runs_away = widest.evidence.posterior(log_prior).counts[-1] > RUNAWAY_MASS
+        return CountPrior(normalised(log_prior)) if runs_away and widest.evidence.cap < widest.n_variants else prior
 
     def with_tau_times(self, factor: float) -> _Trial:
         engine = self.fit.settings.engine if np.isinf(self.fit.evidence.sweeps).all() else SHORT_RUN

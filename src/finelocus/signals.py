@@ -130,7 +130,8 @@ class Candidates:
                 reason = f"its {coverage:.0%} set is impure: some members have |r| = {best.min_abs_r:.2f}"
             elif best.coverage < coverage:
                 best = growth.cut(*pure[group], coverage * best.coverage)
-                reason = f"its probability, {chances[group]:.2f}, is below the coverage of {coverage:.0%}"
+                shown = f"{np.floor(100 * chances[group]) / 100:.2f}" if chances[group] >= 0.01 else "under 0.01"
+                reason = f"its probability, {shown}, is below the coverage of {coverage:.0%}"
             conditional = self._conditional_z([other for other in given if other != lead])[lead]
             found = None if reason else best
             signals.append(

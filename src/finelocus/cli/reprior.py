@@ -14,6 +14,7 @@ from finelocus.cli.console import announce_compilation
 @click.option("--count-prior", required=True, metavar="SPEC", help=shared.COUNT_PRIOR_HELP)
 @shared.out
 @shared.report
+@click.option("--workers", default=1, show_default=True, metavar="N", help="For a scan: the number of processes.")
 def command(folder: Path, out: Path, **options: Any) -> None:
     """Put the results in DIR, from fit, joint or scan, under another count prior.
 
@@ -26,7 +27,7 @@ def command(folder: Path, out: Path, **options: Any) -> None:
 
     saving = shared.save_options(options)
     if (folder / "loci.tsv").is_file():
-        reprior_whole_scan(folder, options["count_prior"], out, **saving)
+        reprior_whole_scan(folder, options["count_prior"], out, workers=options["workers"], **saving)
         return
     prior = shared.count_prior(options)
     fit = load(folder)

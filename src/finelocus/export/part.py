@@ -18,7 +18,7 @@ from finelocus.joint_results import JointFit
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import DROPPED
 from finelocus.pipeline import Scan, is_scan, load_scan
-from finelocus.pvalues import neg_log10_p
+from finelocus.pvalues import association
 from finelocus.results import Fit
 from finelocus.saving import load
 from finelocus.signals import Signal
@@ -45,11 +45,10 @@ class Part:
         table = table.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in OPTIONAL.items() if name not in table.columns
         )
-        from_z = pl.Series(neg_log10_p(table["z"].to_numpy()), nan_to_null=True)
         return table.with_columns(
             row=pl.int_range(pl.len()),
             fitted=~pl.col("status").str.starts_with(DROPPED),
-            neg_log10_p=pl.col("neg_log10_p").fill_null(from_z),
+            neg_log10_p=pl.Series(association(table), nan_to_null=True),
         )
 
     @cached_property

@@ -166,7 +166,8 @@ def advance(
                 if slots[slot, 0] == weakest:
                     swap_slots(slots, slot, count - 1)
         else:
-            step = int(up + math.log(count + 1) > 0)
+            # A likely variant is added even against the odds on the count. A diffuse background is not: it never ends.
+            step = int(reach > 0 and up + math.log(max((count + 1) * largest(work.spare[SHARE, :reach]), 1)) > 0)
             if step == 0 and stayed > 1:
                 break
         if step > 0:
