@@ -15,7 +15,7 @@ from finelocus.kernels.rows import Floats
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.effect import Normal, PiMOM
-from finelocus.pvalues import association, neg_log10_p
+from finelocus.pvalues import neg_log10_p, reported_log_p
 from finelocus.results import Fit
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def association(fit: Fit, ax: Axes | None = None, *, signal: int = 1) -> Axes:
     """−log₁₀ p along the chromosome, coloured by r² with the lead of the signal that has this number."""
     r2, lead = _ld_with_lead(fit, signal)
     ax = ax or _new_axes()
-    x, y = _along_chromosome(fit, ax), association(fit.source.inputs())
+    x, y = _along_chromosome(fit, ax), reported_log_p(fit.source.inputs())
     ax.axhline(neg_log10_p(np.array([GENOME_WIDE_Z]))[0], color="0.4", linewidth=0.7, linestyle="--", zorder=0)
     _points(ax, x[np.isnan(r2)], y[np.isnan(r2)], color=GREY)
     if lead is not None:

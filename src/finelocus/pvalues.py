@@ -23,7 +23,7 @@ def neg_log10_p(z: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(x < _FAR, np.log(1 / near), tail) / math.log(10)
 
 
-def association(variants: pl.DataFrame) -> NDArray[np.float64]:
+def reported_log_p(variants: pl.DataFrame) -> NDArray[np.float64]:
     """Each variant's −log10 p: the study's own where it gave one, since in a small study z is not quite normal."""
     from_z = neg_log10_p(variants["z"].to_numpy())
     if "neg_log10_p" not in variants.columns:

@@ -18,7 +18,7 @@ from finelocus.joint_results import JointFit
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import DROPPED
 from finelocus.pipeline import Scan, is_scan, load_scan
-from finelocus.pvalues import association
+from finelocus.pvalues import reported_log_p
 from finelocus.results import Fit
 from finelocus.saving import load
 from finelocus.signals import Signal
@@ -48,7 +48,7 @@ class Part:
         return table.with_columns(
             row=pl.int_range(pl.len()),
             fitted=~pl.col("status").str.starts_with(DROPPED),
-            neg_log10_p=pl.Series(association(table), nan_to_null=True),
+            neg_log10_p=pl.Series(reported_log_p(table), nan_to_null=True),
         )
 
     @cached_property

@@ -9,7 +9,7 @@ import polars as pl
 from finelocus.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
-from finelocus.pvalues import association, neg_log10_p
+from finelocus.pvalues import neg_log10_p, reported_log_p
 from finelocus.report.methods import is_combined, is_part, sampler
 from finelocus.results import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
 from finelocus.settings import MCMC
@@ -55,7 +55,7 @@ def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str,
 
 def variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
     table = fit.variants[rows].with_columns(row=rows)
-    table = table.with_columns(log_p=association(table))
+    table = table.with_columns(log_p=reported_log_p(table))
     text = "variant_id", "chromosome", "effect_allele", "other_allele", "status"
     return table.select("row", "position", "credible_set", *text, *(pl.col(n).round(d) for n, d in DIGITS.items()))
 
