@@ -9,7 +9,7 @@ import numpy as np
 from finelocus.inference.problem import MAX_COUNT, Problem
 from finelocus.kernels.integral import integrate_all
 from finelocus.kernels.jumps import Proposal
-from finelocus.kernels.leaps import Anchors, fill_anchors
+from finelocus.kernels.leaps import Anchors
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.sampler import Plan, advance
 from finelocus.kernels.tally import DOWN, N_EVENTS, N_SAMPLES, Tally
@@ -19,20 +19,22 @@ NO_PROPOSAL = Proposal(np.empty(0, np.float32), np.empty((0, 0, 0), np.float32))
 MAX_ANCHOR_CELLS = 1 << 22
 
 
-def empty_anchors(counts: Integers, pool: int) -> Anchors:
-    """Room for anchors of these counts, which are in order."""
+def empty_anchors(members: Integers, pool: int) -> Anchors:
+    """Room for these configurations, which are padded with -1 and in order of count."""
+    counts = np.count_nonzero(members >= 0, axis=1)
     size, longest = len(counts), int(counts.max(initial=0))
     return Anchors(
         first=np.searchsorted(counts, np.arange(MAX_COUNT + 2)),
+        members=members,
         conditionals=np.zeros((size, longest, pool), np.float32),
-        summed=np.empty((pool, size), np.float32),
+        summed=np.zeros((pool, size), np.float32),
         products=np.empty(size, np.float32),
         slots=np.empty((longest, 2), np.int64),
         moments=np.empty((longest, longest + 1)),
     )
 
 
-NO_ANCHORS = empty_anchors(np.empty(0, np.int64), 0)
+NO_ANCHORS = empty_anchors(np.empty((0, 0), np.int64), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +115,8 @@ class Runner:
         rows = rows[np.argsort(counts[rows], kind="stable")]
         wanted = min(wanted, len(rows), MAX_ANCHOR_CELLS // (pool * members.shape[1]))
         rows = rows[np.arange(wanted) * len(rows) // max(wanted, 1)]
-        self.anchors = anchors = empty_anchors(counts[rows], pool)
-        fill_anchors(self.problem.model, self.cache, self.work, anchors, members[rows].astype(np.int64))
-        anchors.summed[:] = anchors.conditionals.sum(axis=1).T
+        self.anchors = empty_anchors(members[rows].astype(np.int64), pool)
+        self.advance(self.start(), Plan(np.zeros(1), sweeps=0, new_anchors=True))
 
     def _reserve(self, samples: int, events: int) -> None:
         for counter, wanted, names in (

@@ -8,6 +8,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from finelocus.kernels.jit import subkernel
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
 
 CACHE_BYTES = 1 << 26
@@ -73,7 +74,7 @@ def _fill(a: Integers, variant: int, start: int, stop: int, row: Singles) -> Non
         _array_at((a[9, 0], a[9, 1], a[9, 2]), np.float32),
         _array_at((a[10, 0], a[10, 1]), np.float32),
     )
-    fill_row(source, variant, start, stop, row)
+    fill_row(by_reference(source), variant, start, stop, row)
 
 
 @subkernel

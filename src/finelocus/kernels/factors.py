@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.kernels.jit import kernel
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 
@@ -47,7 +48,7 @@ def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch:
         if not current[pivot] > 0:
             return a
         pivots[a], own, scale = pivot, shared[pivot], f32(1) / np.sqrt(variance[pivot])
-        fill_row(source, pivot, i64(0), size, row)
+        fill_row(by_reference(source), pivot, i64(0), size, row)
         for i in range(size):
             closer = abs(row[i]) > abs(closest_r[i])
             closest[i], closest_r[i] = np.int32(a) if closer else closest[i], row[i] if closer else closest_r[i]

@@ -57,7 +57,11 @@ def _compiled(function: Function, **options: Any) -> Function:
             _nrt=False,
             **options,
         )
-        return cast(Function, decorate(function))
+        compiled = decorate(function)
+        if folder is not None and not options:
+            # numba would first import its whole compiler, which takes a sixth of a small fit's time.
+            compiled._cache.load_overload = compiled._cache._load_overload
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from finelocus.kernels.cache import RowCache, load_row
 from finelocus.kernels.conditional import Model, Work
-from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.jit import subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.moments import impose_prior, invert
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import flag, pick, uniform
 from finelocus.kernels.scan import SHARE, log_density, scan
@@ -29,6 +28,7 @@ class Anchors(NamedTuple):
     """Configurations of one study, in order of count."""
 
     first: Integers  # by count, with one more at the end: the first anchor
+    members: Integers  # anchor, slot
     conditionals: Singles  # anchor, slot, variant of the pool
     summed: Singles  # variant of the pool, anchor
     products: Singles  # scratch, by anchor
@@ -129,9 +129,11 @@ def leap(
             continue
         anchor = first[new_count] + int((first[new_count + 1] - first[new_count]) * uniform(random))
         proposed = anchors.slots[:new_count]
+        empty = False  # a slot of an anchor has no conditional if rounding has ruled out the others
         for slot in range(new_count):
-            proposed[slot, 0] = pick(anchors.conditionals[anchor, slot], uniform(random))[0]
-        offered = _log_weight(model, cache, work, anchors, proposed, flag(True))
+            proposed[slot, 0] = variant = pick(anchors.conditionals[anchor, slot], uniform(random))[0]
+            empty |= anchors.conditionals[anchor, slot, variant] == 0
+        offered = -np.inf if empty else _log_weight(model, cache, work, anchors, proposed, flag(True))
         if step:
             record_event(tally, group, count, LEAP + DOWN * (step < 0), (offered - current) * step)
         if math.log(uniform(random)) < offered - current + log_count_weight[new_count] - log_count_weight[count]:
@@ -141,21 +143,20 @@ def leap(
     return count
 
 
-@kernel
-def fill_anchors(model: Model, cache: RowCache, work: Work, anchors: Anchors, configurations: Integers) -> None:
-    """Fill ``conditionals``, which come in as zeros, for these configurations of variants of the pool."""
-    model, cache, work, anchors = by_reference(model), by_reference(cache), by_reference(work), by_reference(anchors)
+@subkernel
+def fill_anchors(model: Model, cache: RowCache, work: Work, anchors: Anchors) -> None:
+    """Fill ``conditionals`` and ``summed``, which come in as zeros."""
     for count in range(1, len(anchors.first) - 1):
         slots = anchors.slots[:count]
         for anchor in range(anchors.first[count], anchors.first[count + 1]):
             for slot in range(count):
-                slots[slot, 0], slots[slot, 1] = configurations[anchor, slot], 0
+                slots[slot, 0], slots[slot, 1] = anchors.members[anchor, slot], 0
             _components(model, cache, work, anchors, slots, flag(True))
             for slot in range(count):
                 swap_slots(slots, slot, count - 1)
                 reach = scan(model, None, cache, work, slots[: count - 1], len(anchors.summed))[2]
                 swap_slots(slots, slot, count - 1)
-                conditional, share = anchors.conditionals[anchor, slot], work.spare[SHARE]
-                conditional[slots[slot, 0]] = reach == 0
+                share = work.spare[SHARE]
                 for i in range(reach):
-                    conditional[i] = share[i]
+                    anchors.conditionals[anchor, slot, i] = share[i]
+                    anchors.summed[i, anchor] += share[i]

@@ -2,7 +2,7 @@
 
 Left to itself, numba optimises a subkernel again for every function above it. It then lets all callers share the copy
 that was loaded first, and the copies round their sums differently, so a fresh compilation and a cached one would give
-different answers from one seed. Optimising once also takes a third off the first run.
+different answers from one seed. Optimising once also takes a third off the first run's time.
 """
 
 from typing import Any
@@ -15,11 +15,15 @@ from numba.core.compiler import Compiler
 class _Closed(JITCodeLibrary):
     """Machine code that keeps its own copy of all that it calls."""
 
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self.codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = "internal"
-        super()._optimize_final_module()
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class _Part(JITCodeLibrary):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from finelocus.kernels.instructions import add_atomically, count_bits, prefetch
 from finelocus.kernels.jit import kernel, subkernel
+from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import i64
 
 Floats = NDArray[np.float64]
@@ -121,7 +122,7 @@ def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Single
 def fill_rows(source: RowSource, variants: Integers, rows: Singles) -> None:
     """Write each of ``variants``' whole row of LD into ``rows``."""
     for a in range(len(variants)):
-        fill_row(source, variants[a], i64(0), rows.shape[1], rows[a])
+        fill_row(by_reference(source), variants[a], i64(0), rows.shape[1], rows[a])
 
 
 @kernel

@@ -14,7 +14,7 @@ from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Model, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import Proposal, jump, swap_slots
-from finelocus.kernels.leaps import Anchors, leap
+from finelocus.kernels.leaps import Anchors, fill_anchors, leap
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import Floats, Integers, Singles
@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     full_every: int = 1  # sweeps
     jumps: int = 0  # per sweep
     leaps: int = 0  # likewise
+    new_anchors: bool = False  # to be filled first. A kernel of its own for that would compile the scan once more.
     group: int = -1  # of the tally, or -1 to record nothing
     learn: bool = False  # from the full scans, into ``seen``
 
@@ -113,6 +114,9 @@ def advance(
     model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
     tally, proposal, studies = by_reference(tally), by_reference(proposal), by_reference(patterns)
     anchors = by_reference(anchors)
+    if patterns is None:  # noqa: SIM102 - numba prunes only a lone test for None
+        if plan.new_anchors:
+            fill_anchors(model, cache, work, anchors)
     weights, group = plan.log_count_weight, plan.group
     row = min(max(group, 0), len(tally.inclusion) - 1)
     stayed, log_volume, size = 0, 0.0, len(model.log_weight)
