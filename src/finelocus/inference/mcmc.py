@@ -21,7 +21,7 @@ HEADROOM = 5  # counts above the best mode's
 FIRST_SWEEPS = 24  # per chain
 GROWTH = 0.4, 1.5  # the least and the most that a round adds, over the sweeps done so far
 BURN_IN = 3
-FEW_JUMPS, MANY_JUMPS = 10, 30  # tried per sweep: many where there are signs of a second mode, and no anchors yet
+FEW_JUMPS, MANY_JUMPS = 10, 30  # tried per sweep: many for one or two studies that may have modes, but no anchors
 LEAPS = 8  # tried per sweep, after the first round
 MAX_ANCHORS, SWEEPS_PER_ANCHOR = 256, 8
 MAX_PIP_OUTSIDE_POOL = 0.004
@@ -132,7 +132,7 @@ def _run_round(
         weights,
         sweeps,
         full_every=min(round((1 + (done + sweeps) / FIRST_SWEEPS * saving / 4) ** 0.5), 32),
-        jumps=MANY_JUMPS if multimodal and not anchored else FEW_JUMPS,
+        jumps=MANY_JUMPS if multimodal and not anchored and runner.n_studies <= 2 else FEW_JUMPS,
         leaps=LEAPS if anchored else 0,
         learn=True,
     )

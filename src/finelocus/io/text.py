@@ -160,10 +160,12 @@ class Block:
             ) from error
 
     def take(self, keep: NDArray[np.bool_]) -> "Block":
-        """Return the rows where `keep` is true."""
+        """Return the rows where `keep` is true. One value may stand for all."""
         if keep.all():
             return self
-        text = self._bytes()[self._per_byte(keep)].tobytes() if keep.any() else b""
+        if not keep.any():
+            return Block.of(self.table, b"")
+        text = self._bytes()[self._per_byte(keep)].tobytes()
         return Block(self.table, text, _line_starts(text), self.lines[keep])
 
     def checked(self) -> "Block":

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from logging import getLogger
 from typing import Any
 
@@ -116,7 +117,7 @@ def iter_sumstats(
     }
     fields = {name: pl.lit(None, dtype) for name, dtype in SCHEMA.items()} | fields | _extras(chosen, extra_columns)
     selection = _selection(chosen, variants, None if region is None else Region.parse(region), trait, keep_ids)
-    filters = [*selection.values(), *_additive_test(chosen)]
+    filters = [*chain(*selection.values()), *_additive_test(chosen)]
     used = [name for expression in (*fields.values(), *filters) for name in expression.meta.root_names()]
 
     count = 0
@@ -189,22 +190,24 @@ def _selection(
     region: Region | None,
     trait: str | None,
     keep_ids: Collection[str] | pl.Series | None,
-) -> dict[str, pl.Expr]:
+) -> dict[str, list[pl.Expr]]:
     """Return the filters that were asked for, by their description."""
     filters = {}
     if region is not None and "position" in variants:
         positions = [variants[name] for name in ("position", *map(alternative_name, chosen.alternative_positions))]
         inside = pl.any_horizontal(position.is_between(region.start, region.end) for position in positions)
-        filters[f"in {region}"] = inside & (variants.get("chromosome", pl.lit(region.chromosome)) == region.chromosome)
+        filters[f"in {region}"] = (
+            [variants["chromosome"] == region.chromosome, inside] if "chromosome" in variants else [inside]
+        )
         if chosen.has("chromosome") and chosen.has("position") and not chosen.alternative_positions:
             chosen.source.seek(region, chosen.name("chromosome"), chosen.name("position"))
     elif keep_ids is not None and "variant_id" in variants:
         wanted = pl.Series(list(keep_ids), dtype=pl.String)
-        filters["with the ids of the LD source"] = variants["variant_id"].is_in(wanted.implode())
+        filters["with the ids of the LD source"] = [variants["variant_id"].is_in(wanted.implode())]
     elif region is not None and keep_ids is None:
         raise chosen.lacks(f"position, to find {region} by,", "position")
     if trait is not None and chosen.has("trait"):
-        filters[f"of the trait {trait}"] = chosen.text("trait") == trait
+        filters[f"of the trait {trait}"] = [chosen.text("trait") == trait]
     elif trait is not None and chosen.analysis is None:
         raise InputError(f"{chosen.source.name} has no column of traits in which to find {trait}. {remedy('trait')}")
     return filters

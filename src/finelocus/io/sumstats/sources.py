@@ -114,6 +114,8 @@ class TextSource(Source):
             for test in filters:
                 if block.text:
                     rows = self._read(block, list(dict.fromkeys(test.meta.root_names())))
+                    if all(values.eq_missing(values.head(1)).all() for values in rows):
+                        rows = rows.head(1)  # as a block's chromosome or trait nearly always is
                     block = block.take(rows.select(test.fill_null(False)).to_series().to_numpy())
             if block.text:
                 yield self._read(block, columns)
