@@ -31,11 +31,8 @@ class Package:
 
     @property
     def version(self) -> str:
-        return (
-            self.run("version", self.name).stdout.strip().splitlines()[-1]
-            if not self.run("version", self.name).returncode
-            else ""
-        )
+        done = self.run("version", self.name)
+        return "" if done.returncode else done.stdout.strip().splitlines()[-1]
 
     def seconds(self, method: str, files: list[Path]) -> np.ndarray:
         """Empty if this version lacks the method."""
@@ -98,9 +95,10 @@ def per_locus(folder: Path, rscript: str | None, libraries: list[str], size: int
     large = ((*gwas_locus(10 * size, seed), N) for seed in range(1 + count // 15))
     compare(f"{10 * size:,} variants", large, folder, plain, True)
     if PANEL.is_dir():
-        compare("Panel: `gwas`", panel_loci(("gwas",), count), folder, plain)
+        whole = 100 if count > 1 else 1
+        compare("Panel: `gwas`", panel_loci(("gwas",), whole), folder, plain)
         robust = [(f"{label}, robust", package, "robust") for label, package in susies.items()]
-        imperfect = panel_loci(("reference", "flipped", "meta"), 1 + count // 2)
+        imperfect = panel_loci(("reference", "flipped", "meta"), whole)
         compare("Panel: imperfect LD", imperfect, folder, robust, reference_size=500)
 
 

@@ -47,15 +47,20 @@ def start_up(folder: Path, repeats: int, cold: bool) -> None:
     ]
     if cold:
         pairs.append(("The first `fit`", cost_of(*fit, FINELOCUS_CACHE=str(folder / "cache")), "a later one", later))
+    again = (*FINELOCUS, "reprior", fit[-1], "--count-prior", "poisson:0.5", "--out", folder / "again")
+    pairs.append(("`reprior`", best_of(repeats, *again), "`fit`", later))
     for name, ours, other, theirs in pairs:
         row(name, f"{ours.seconds:.3f}", other, f"{theirs.seconds:.3f}", f"{ours.seconds / theirs.seconds:.2f}")
 
 
 def growth(folder: Path, size: int, people: int) -> None:
-    heading(f"`fit` from a bed file of {people:,} people, with its report", "Variants", "Seconds", "Peak MB")
+    heading(
+        f"`fit` from a bed file of {people:,} people, with its report", "Variants", "Seconds", "Peak MB", "On two cores"
+    )
     for variants in size, 5 * size, 10 * size:
-        cost = cost_of(*fit_command(folder, variants, people))
-        row(f"{variants:,}", f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}")
+        command = fit_command(folder, variants, people)
+        cost, both = cost_of(*command), cost_of(*command, OMP_NUM_THREADS="2", NUMBA_NUM_THREADS="2")
+        row(f"{variants:,}", f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}", f"{both.seconds:.1f}")
 
 
 def in_python(folder: Path, size: int, count: int) -> None:
@@ -66,6 +71,7 @@ def in_python(folder: Path, size: int, count: int) -> None:
             z, ld = gwas_locus(variants, seed)
             fit = fitted(z, ld)
             tasks = {
+                "For scale: NumPy's sum of the matrix": ld.sum,
                 "`Locus` and `finemap`, in-sample": lambda z=z, ld=ld: fitted(z, ld),
                 "The same, with `reference_size=500`": lambda z=z, ld=ld: fitted(z, ld, reference_size=500),
                 "`with_count_prior`, no new samples": lambda fit=fit: fit.reweighted("poisson:0.5"),

@@ -1,83 +1,82 @@
-"""How long does it take to turn files into a Locus, beside the plainest way of loading the same LD?
+"""How long does it take to turn statistics and each kind of LD source into a Locus?
 
-python benchmarks/read_ld.py [--variants 50000] [--people 5000] [--matrix 1000]
+python benchmarks/read_ld.py [--toy]
 """
 
-import argparse
+import sys
 import tempfile
 import time
-import tracemalloc
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
+import bgen
 import numpy as np
+import pgenlib
 import polars as pl
-from bed_reader import open_bed
+from isal import igzip
+from measure import heading, row
 
-from finelocus import read_locus
+import finelocus as fl
+from finelocus.saving.simulated import save_study
+
+VCF_HEAD = '##fileformat=VCFv4.2\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n'
 
 
-def seconds(task: Callable[[], object]) -> float:
-    """The best of three runs, so that compiling and importing do not count."""
+def sources(folder: Path, size: int, people: int) -> Iterator[tuple[str, Path]]:
+    """One study's LD in each format. A matrix has a fifth of the variants."""
+    study = fl.simulate_study(people, size)
+    save_study(study, folder)
+    yield ".bed", folder / "genotypes.bed"
+    calls, names = np.ascontiguousarray(study.genotypes.T), [f"p{i}" for i in range(people)]
+    sites = study.variants.select(
+        **{"#CHROM": "chromosome"}, POS="position", ID="variant_id", REF="other_allele", ALT="effect_allele"
+    )
+    with pgenlib.PgenWriter(bytes(folder / "x.pgen"), people, size, False) as writer:
+        writer.append_biallelic_batch(calls)
+    sites.write_csv(folder / "x.pvar", separator="\t")
+    (folder / "x.psam").write_text("\n".join(["#IID", *names]))
+    yield ".pgen", folder / "x.pgen"
+    with bgen.BgenWriter(folder / "x.bgen", people, names) as writer:
+        for (chromosome, position, name, *alleles), own in zip(sites.rows(), calls, strict=True):
+            writer.add_variant(name, name, chromosome, position, alleles, np.eye(3)[own])
+    yield ".bgen", folder / "x.bgen"
+    with igzip.open(folder / "x.vcf.gz", "wb") as file:
+        file.write((VCF_HEAD + "\t".join([*sites.columns, "QUAL", "FILTER", "INFO", "FORMAT", *names])).encode())
+        for site, own in zip(sites.rows(), calls, strict=True):
+            file.write(("\n" + "\t".join(map(str, site)) + "\t.\t.\t.\tGT").encode())
+            file.write(np.array([b"\t0/0", b"\t0/1", b"\t1/1"])[own].tobytes())
+    yield ".vcf.gz", folder / "x.vcf.gz"
+
+    table, ld = pl.read_csv(folder / "sumstats.tsv", separator="\t"), np.corrcoef(calls[: size // 5])
+    table.head(len(ld)).write_csv(folder / "sumstats.tsv", separator="\t")
+    np.save(folder / "x.npy", ld)
+    yield ".npy matrix", folder / "x.npy"
+    np.savetxt(folder / "x.txt", ld, "%.6f")
+    yield "Text matrix", folder / "x.txt"
+
+
+def seconds(folder: Path, ld: Path) -> float:
+    """The better of two runs, so that compiling and importing do not count."""
     times = []
-    for _ in range(3):
+    for _ in range(2):
         start = time.perf_counter()
-        task()
+        fl.read_locus(folder / "sumstats.tsv", ld, in_sample=True)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def write_study(folder: Path, variants: int, people: int) -> pl.DataFrame:
-    rng = np.random.default_rng(0)
-    alleles = pl.Series(rng.choice(["AG", "CT", "GA", "TC", "AC", "GT", "AT"], variants))
-    table = pl.DataFrame({"chromosome": 1, "position": 100 * np.arange(1, variants + 1)}).with_columns(
-        variant_id=pl.format("rs{}", "position"),
-        effect_allele=alleles.str.head(1),
-        other_allele=alleles.str.tail(1),
-        z=rng.standard_normal(variants),
-    )
-    table.write_csv(folder / "gwas.tsv", separator="\t")
-    bim = table.select("chromosome", "variant_id", pl.lit(0), "position", "effect_allele", "other_allele")
-    bim.write_csv(folder / "panel.bim", separator="\t", include_header=False)
-    (folder / "panel.fam").write_text("".join(f"0 p{i} 0 0 0 -9\n" for i in range(people)))
-    called = np.array([byte for byte in range(256) if all(byte >> s & 3 != 1 for s in (0, 2, 4, 6))], np.uint8)
-    calls = called[rng.integers(len(called), size=variants * -(-people // 4), dtype=np.uint8)]
-    (folder / "panel.bed").write_bytes(b"\x6c\x1b\x01" + calls.tobytes())
-    return table
-
-
-def report(what: str, ours: Callable[[], object], name: str, plain: Callable[[], object]) -> None:
-    own, other = seconds(ours), seconds(plain)
-    tracemalloc.start()
-    ours()
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    print(f"{what}: {own:.3f} s, {own / other:.2f} times {name}; {peak:.0f} MB of arrays")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("variants", 50_000), ("people", 5_000), ("matrix", 1_000)):
-        parser.add_argument(f"--{name}", type=int, default=default)
-    size = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        table = write_study(folder, size.variants, size.people)
-        report(
-            f"bed of {size.variants:,} variants and {size.people:,} people",
-            lambda: read_locus(folder / "gwas.tsv", folder / "panel.bed", n=50_000),
-            "bed_reader's read",
-            lambda: open_bed(folder / "panel.bed").read(num_threads=1),
-        )
-        table.head(size.matrix).write_csv(folder / "small.tsv", separator="\t")
-        np.savetxt(folder / "r.txt", np.corrcoef(np.random.default_rng(1).random((size.matrix, 200))), "%.6f")
-        report(
-            f"text matrix of {size.matrix:,} variants",
-            lambda: read_locus(folder / "small.tsv", folder / "r.txt", n=50_000),
-            "numpy.loadtxt",
-            lambda: np.loadtxt(folder / "r.txt"),
-        )
+def main(toy: bool) -> None:
+    sizes = [(50, 100)] if toy else [(1000, 500), (10_000, 5000)]
+    found: dict[str, list[str]] = {}
+    for size, people in sizes:
+        with tempfile.TemporaryDirectory() as name:
+            for kind, ld in sources(Path(name), size, people):
+                found.setdefault(kind, []).append(f"{seconds(Path(name), ld):.3f}")
+    columns = (f"{size:,} variants, {people:,} people" for size, people in sizes)
+    heading("Seconds for `read_locus`. A matrix has a fifth of the variants", "LD source", *columns)
+    for kind, times in found.items():
+        row(kind, *times)
 
 
 if __name__ == "__main__":
-    main()
+    main("--toy" in sys.argv)

@@ -8,10 +8,18 @@ Peers that are not installed are left out. Each --r-library may hold another ver
 import argparse
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-PARTS = "locus", "bed", "start", "growth", "python", "scan"
+PARTS = "locus", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
+
+
+def script(name: str, *arguments: str) -> None:
+    """Run a benchmark that measures its own process."""
+    print(flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(name), *arguments], check=True)
 
 
 def main() -> None:
@@ -28,7 +36,7 @@ def main() -> None:
     import interfaces
 
     size, people, count, repeats = (30, 300, 1, 1) if options.toy else (1000, 5000, 30, 5)
-    peers = options.rscript, options.r_library
+    peers, toy = (options.rscript, options.r_library), ["--toy"] if options.toy else []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         parts = {
@@ -37,7 +45,11 @@ def main() -> None:
             "start": lambda: interfaces.start_up(folder, repeats, cold=not options.toy),
             "growth": lambda: interfaces.growth(folder, 10 * size, people),
             "python": lambda: interfaces.in_python(folder, size, 1 + count // 3),
-            "scan": lambda: interfaces.inner_scan(size),
+            "inner": lambda: interfaces.inner_scan(size),
+            "joint": lambda: script("joint.py", *toy, *(["--rscript", options.rscript] if options.rscript else [])),
+            "ld": lambda: script("read_ld.py", *toy),
+            "region": lambda: script("read_region.py", *(["22000"] if toy else [])),
+            "scan": lambda: script("scan_study.py", *toy),
         }
         for part in options.only:
             parts[part]()

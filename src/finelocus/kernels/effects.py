@@ -85,13 +85,14 @@ def revisit(
 def mixture_quantiles(weight: Floats, mean: Floats, sd: Floats, levels: Floats, out: Floats) -> None:
     """Fill ``out`` (row, level) with quantiles of each row's mixture of Gaussians, by Newton steps inside a bracket."""
     for row in range(len(weight)):
-        low, high = np.inf, -np.inf
+        low, high, main = np.inf, -np.inf, 0
         for c in range(weight.shape[1]):
             if weight[row, c] > 1e-5:
                 low, high = min(low, mean[row, c] - 4 * sd[row, c]), max(high, mean[row, c] + 4 * sd[row, c])
+                main = c if weight[row, c] > weight[row, main] else main
         for level in range(len(levels)):
             left, right = low, high
-            x = (left + right) / 2
+            x = max(mean[row, main] + 4 * (levels[level] - 0.5) * sd[row, main], left)
             for _ in range(60):
                 excess, density = -levels[level], 1e-300
                 for c in range(weight.shape[1]):
