@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from finelocus.kernels.cache import RowCache, load_row
+from finelocus.kernels.cache import RowCache, aligned_rows, load_row
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import EffectTable
 from finelocus.kernels.rows import Floats, Integers, Singles
@@ -57,9 +57,9 @@ def empty_work(model: Model, max_count: int) -> Work:
     """Scratch space for configurations of up to ``max_count`` variants."""
     n_studies, size = model.scores.shape
     return Work(
-        lanes=np.empty((n_studies, 4, size), np.float32),
-        spare=np.empty((8, size), np.float32),
-        basis=np.empty((max_count + 1, size), np.float32),
+        lanes=aligned_rows(n_studies, 4, size),
+        spare=aligned_rows(8, size),
+        basis=aligned_rows(max_count + 1, size),
         factor=np.empty((2, max_count + 1, max_count + 2)),
         members=np.empty((2, max_count + 1), np.int64),
         cells=np.empty(size, np.uint32),

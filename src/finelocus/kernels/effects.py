@@ -53,7 +53,8 @@ def revisit(
     variant's log weight in that slot, and ``scans`` counts the times.
     """
     model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
-    size, study, share, log_weight = len(model.log_weight), i64(0), work.spare[SHARE], model.log_weight
+    size, study, log_weight = len(model.log_weight), i64(0), model.log_weight
+    share = work.spare[SHARE, :size]
     for i in range(len(configurations)):
         slots = configurations[i]
         if integrate(model, cache, work, slots, study, i64(POINTS), draws) == -np.inf:

@@ -21,8 +21,8 @@ def _best_partner(work: Work, row: Singles, avoid: Singles, study: int, members:
 
     Near-duplicates of the variant whose LD is ``avoid`` are passed over.
     """
-    size = len(row)
-    x, v, covariance, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[0], work.spare[1]
+    size = len(work.cells)
+    x, v, covariance, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[0], work.spare[1, :size]
     for i in range(size):
         covariance[i] = row[i]
     for a in range(members):
@@ -63,7 +63,7 @@ def find_additions(
     if log_bf == -np.inf:
         return
     condition_flat(model, cache, work, members, study, size)
-    x, v, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[2]
+    x, v, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[2, :size]
     for i in range(size):
         gain[i] = x[i] * x[i] / (v[i] + SHRINK) if v[i] > 0 else f32(-np.inf)
     for single in range(SINGLES):
