@@ -15,6 +15,7 @@ from measure import FINELOCUS, N, best_of, cost_of, cpu_seconds, fitted, gwas_lo
 
 SCRIPT = Path(__file__).with_name("peers.R")
 PANEL = Path(__file__).resolve().parents[2] / "shared" / "panel"
+COLUMNS = "Work", "Loci", "Peer", "Ours: median, mean (ms)", "Peer (ms)", "Ratio of medians", "Of totals"
 
 
 @dataclass(frozen=True)
@@ -86,20 +87,23 @@ def panel_loci(scenarios: tuple[str, ...], count: int):
 def per_locus(folder: Path, rscript: str | None, libraries: list[str], size: int, count: int) -> None:
     susies, finimoms = installed(rscript, libraries, "susieR"), installed(rscript, libraries, "finimom")
     plain = [(label, package, "susie") for label, package in susies.items()]
-    heading(
-        "One locus", "Work", "Loci", "Peer", "Ours: median, mean (ms)", "Peer (ms)", "Ratio of medians", "Of totals"
-    )
+    heading("One locus", *COLUMNS)
     fitted(*gwas_locus(size, 10**6), reference_size=500)  # loads the kernels
     small = ((*gwas_locus(size, seed), N) for seed in range(count))
     compare(f"{size:,} variants", small, folder, plain + [(k, p, "finimom") for k, p in finimoms.items()], True)
     large = ((*gwas_locus(10 * size, seed), N) for seed in range(1 + count // 15))
     compare(f"{10 * size:,} variants", large, folder, plain, True)
-    if PANEL.is_dir():
-        whole = 100 if count > 1 else 1
-        compare("Panel: `gwas`", panel_loci(("gwas",), whole), folder, plain)
-        robust = [(f"{label}, robust", package, "robust") for label, package in susies.items()]
-        imperfect = panel_loci(("reference", "flipped", "meta"), whole)
-        compare("Panel: imperfect LD", imperfect, folder, robust, reference_size=500)
+
+
+def on_panel(folder: Path, rscript: str | None, libraries: list[str], count: int) -> None:
+    if not PANEL.is_dir():
+        return
+    susies = installed(rscript, libraries, "susieR")
+    heading("The accuracy panel", *COLUMNS)
+    fitted(*gwas_locus(1000, 10**6), reference_size=500)
+    compare("`gwas`", panel_loci(("gwas",), count), folder, [(k, package, "susie") for k, package in susies.items()])
+    robust = [(f"{label}, robust", package, "robust") for label, package in susies.items()]
+    compare("Imperfect LD", panel_loci(("reference", "flipped", "meta"), count), folder, robust, reference_size=500)
 
 
 def from_bed(folder: Path, rscript: str | None, libraries: list[str], size: int, people: int) -> None:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = "locus", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
+PARTS = "locus", "panel", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
 
 
 def script(name: str, *arguments: str) -> None:
@@ -41,6 +41,7 @@ def main() -> None:
         folder = Path(name)
         parts = {
             "locus": lambda: against_peers.per_locus(folder, *peers, size, count),
+            "panel": lambda: against_peers.on_panel(folder, *peers, 1 if toy else 100),
             "bed": lambda: against_peers.from_bed(folder, *peers, 10 * size, people),
             "start": lambda: interfaces.start_up(folder, repeats, cold=not options.toy),
             "growth": lambda: interfaces.growth(folder, 10 * size, people),

@@ -111,10 +111,13 @@ class Runner:
         """Choose about so many of the configurations sampled so far, to leap to."""
         samples, pool = self.tally.samples[: self.tally.filled[N_SAMPLES]], len(self.proposal.variants)
         counts, members = samples[:, 1], samples[:, 2:]
-        rows = np.flatnonzero((counts > 0) & (members.max(axis=1) < pool))
-        rows = rows[np.argsort(counts[rows], kind="stable")]
+        usable = (counts > 0) & (members.max(axis=1) < pool)
+        rows = np.flatnonzero(usable)[np.argsort(counts[usable], kind="stable")]
         wanted = min(wanted, len(rows), MAX_ANCHOR_CELLS // (pool * members.shape[1]))
-        rows = rows[np.arange(wanted) * len(rows) // max(wanted, 1)]
+        # Each walk's first sample is at a mode, which must stay within reach however seldom the chains have been there.
+        at_modes = np.unique(samples[:, 0], return_index=True)[1]
+        rows = np.append(rows[np.arange(wanted) * len(rows) // max(wanted, 1)], at_modes[usable[at_modes]])
+        rows = rows[np.argsort(counts[rows], kind="stable")]
         self.anchors = empty_anchors(members[rows].astype(np.int64), pool)
         self.advance(self.start(), Plan(np.zeros(1), sweeps=0, new_anchors=True))
 
