@@ -25,8 +25,9 @@ def neg_log10_p(z: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def reported_log_p(variants: pl.DataFrame) -> NDArray[np.float64]:
     """Each variant's −log10 p: the study's own where it gave one, since in a small study z is not quite normal."""
-    from_z = neg_log10_p(variants["z"].to_numpy())
-    if "neg_log10_p" not in variants.columns:
-        return from_z
-    own = variants["neg_log10_p"].cast(float).to_numpy()
-    return np.where(np.isfinite(own), own, from_z)
+    log_p = np.full(len(variants), np.nan)
+    if "neg_log10_p" in variants.columns:
+        log_p[:] = variants["neg_log10_p"].cast(float).to_numpy()
+    lacking = ~np.isfinite(log_p)
+    log_p[lacking] = neg_log10_p(variants["z"].to_numpy()[lacking])
+    return log_p

@@ -152,7 +152,9 @@ class _Runs:
     def with_count_prior(self, prior: CountPrior) -> _Trial:
         if prior == self.fit.settings.count_prior:
             return _Trial(self.fit, AS_FITTED)
-        for fit in self.samples if (prior.max_count or 0) <= self.fit.n_variants else ():
+        if (prior.max_count or 0) > self.fit.n_variants:
+            return self._refit(count_prior=prior, engine=SHORT_RUN)  # which refuses it, and notes why
+        for fit in self.samples:
             if prior == fit.settings.count_prior:
                 return self._trial(fit)
             if reweighted := replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)).reweighted(prior):

@@ -35,7 +35,7 @@ def work_out(study: Study, settings: Settings, evidence: Evidence, candidates: C
     pip = counts @ evidence.inclusion
     reported = pip[problem.variants] >= (MIN_EFFECT_PIP if len(problem) > SMALL_LOCUS else 0)
     wanted = np.flatnonzero(reported)
-    groups = np.flatnonzero(np.bincount(candidates.group, pip[candidates.variants]) >= MIN_SIGNAL_MASS)
+    groups = detailed_groups(candidates, pip)
     signal = np.full(len(problem) + 1, -1)
     for number, group in enumerate(groups):
         signal[place[candidates.variants[candidates.group == group]]] = number
@@ -79,6 +79,11 @@ def work_out(study: Study, settings: Settings, evidence: Evidence, candidates: C
         expected_z=expected[0],
         expected_z_sd=expected[1],
     )
+
+
+def detailed_groups(candidates: Candidates, pip: Floats) -> Integers:
+    """The signals that are probable enough to have details."""
+    return np.flatnonzero(np.bincount(candidates.group, pip[candidates.variants]) >= MIN_SIGNAL_MASS)
 
 
 def _summaries(moments: Floats, units: Floats) -> Floats:

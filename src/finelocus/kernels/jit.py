@@ -44,11 +44,12 @@ def cache_folder() -> Path | None:
 def _compiled(function: Function, **options: Any) -> Function:
     folder, previous = cache_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(folder or previous)  # type: ignore[attr-defined]
+    cached = folder is not None and not options
     try:
         # Kernels allocate nothing, so reference counting is off: it would cost more than a short scan does.
         # These fastmath flags let sums vectorise and keep the tests for NaN and infinity.
         decorate = numba.njit(  # type: ignore[call-overload]
-            cache=folder is not None and not options,
+            cache=cached,
             nogil=True,
             error_model="numpy",
             fastmath={"reassoc", "contract", "arcp", "nsz"},
@@ -58,7 +59,7 @@ def _compiled(function: Function, **options: Any) -> Function:
             **options,
         )
         compiled = decorate(function)
-        if folder is not None and not options:
+        if cached:
             # numba would first import its whole compiler, which takes a sixth of a small fit's time.
             compiled._cache.load_overload = compiled._cache._load_overload
         return cast(Function, compiled)

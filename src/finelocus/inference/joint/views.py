@@ -14,7 +14,7 @@ from finelocus.errors import InputError
 from finelocus.evidence import Evidence, normalised
 from finelocus.inference.joint.model import Stack
 from finelocus.inference.problem import Problem
-from finelocus.inference.revisit import CONFIGURATIONS_PER_COUNT, SMALLEST_SHARE
+from finelocus.inference.revisit import CONFIGURATIONS_PER_COUNT, SMALLEST_SHARE, detailed_groups
 from finelocus.inference.source import assemble, candidate_counts, likely_variants
 from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld_report import LDCheck
@@ -232,9 +232,7 @@ class Union:
         log_weight = np.append(self.problem.per_input(self.problem.model.log_weight), 0)
         log_share = log_weight[distinct[top]].sum(axis=1) - self.problem.log_total_weight(evidence.cap)[k[top]]
         log_bf = evidence.log_evidence[k[top]] + np.log(frequency[top]) - log_share
-        groups = np.flatnonzero(
-            np.bincount(candidates.group, (self.counts @ evidence.inclusion)[candidates.variants]) >= 0.03
-        )
+        groups = detailed_groups(candidates, self.counts @ evidence.inclusion)
         return Details(
             *(distinct[top], log_share, log_bf, frequency[top]),
             effect_variants=np.empty(0, np.int64),
