@@ -8,10 +8,10 @@ import numpy as np
 from measure import FINELOCUS, best_of, cost_of, cpu_seconds, fitted, gwas_locus, heading, row
 
 import finelocus as fl
-from finelocus.inference.chains import Runner
-from finelocus.inference.model import single_study
-from finelocus.inference.search import find_modes
-from finelocus.kernels.sampler import Plan
+from finelocus.engines.mcmc.chains import Runner
+from finelocus.engines.mcmc.search import find_modes
+from finelocus.kernels.sampler import Schedule
+from finelocus.model.single import single_study
 from finelocus.report import render_fit
 
 LIBRARIES = "import bed_reader, click, jinja2, numba, numpy, polars, scipy.linalg, scipy.special"
@@ -96,10 +96,10 @@ def inner_scan(size: int) -> None:
     for variants in size, 10 * size:
         z, ld = gwas_locus(variants, 0)
         fit = fitted(z, ld)
-        problem = single_study(fit.source.study, fit.effect_prior, None)
-        runner, weights = Runner(problem, 0), 1e6 * np.arange(4.0)
-        state = runner.advance(find_modes(runner, weights)[0], Plan(weights, 10))
-        seconds = cpu_seconds(runner.advance, state, Plan(weights, 300))
+        model = single_study(fit.source.study, fit.effect_prior, None)
+        runner, weights = Runner(model, 0), 1e6 * np.arange(4.0)
+        state = runner.advance(find_modes(runner, weights)[0], Schedule(weights, 10))
+        seconds = cpu_seconds(runner.advance, state, Schedule(weights, 300))
         # The least that a scan can touch: two rows of LD, the scores, the priors, and the probabilities it writes.
         source, target = np.ones((2, 3, variants), np.float32)
         start = time.process_time()

@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 import finelocus as fl
 from finelocus import plots
-from finelocus.tau import FACTORS, TauEstimate
+from finelocus.analysis.tau import FACTORS, TauEstimate
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 NOT_MATH = r"$\frac{$"  # drawing fails if this is parsed

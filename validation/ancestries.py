@@ -64,7 +64,7 @@ def results(folder: Path, n_regions: int, loci_per_region: int) -> tuple[dict[st
             fits = dict(zip(ANCESTRIES, map(fl.finemap, loci), strict=True)) | {"joint": fl.finemap_ancestries(loci)}
             for name, fit in fits.items():
                 for found in fit.credible_sets:
-                    sets[name].append((len(found), any(fit.source.label(j) in causal for j in found.members)))
+                    sets[name].append((len(found), any(fit.label(j) in causal for j in found.members)))
     return {name: np.array(rows) for name, rows in sets.items()}, n_causal
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from real_haplotypes import FOLDER, PANEL, PEOPLE, VERDICTS, Simulated, draw_effects, paired, populations, study
 
 import finelocus as fl
-from finelocus.inference.study import prepare
+from finelocus.model.study import prepare
 
 MATCHED = 5000, PANEL, 200
 FOUNDERS = 50, 15  # haplotypes behind a drifted panel, whose F_ST from the study is 1 over twice this

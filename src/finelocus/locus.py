@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.kernels.rows import Floats
 from finelocus.ld import LD, GenotypeLD, MatrixLD, as_genotypes, covariate_basis, genotype_blocks, mean_imputed
 
 if TYPE_CHECKING:

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError, require
-from finelocus.kernels.rows import Floats
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.effect import Normal, PiMOM
-from finelocus.pvalues import neg_log10_p, reported_log_p
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
+from finelocus.results.pvalues import neg_log10_p, reported_log_p
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from finelocus.sensitivity import Sensitivity
-    from finelocus.tau import TauEstimate
+    from finelocus.analysis.tau import TauEstimate
+    from finelocus.sensitivity.spread import Sensitivity
 
 # Okabe and Ito's colours. Shapes differ too, so that the sets can be told apart in print and beyond seven.
 BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#B4B4B4"
@@ -40,7 +40,7 @@ def association(fit: Fit, ax: Axes | None = None, *, signal: int = 1) -> Axes:
     """−log₁₀ p along the chromosome, coloured by r² with the lead of the signal that has this number."""
     r2, lead = _ld_with_lead(fit, signal)
     ax = ax or _new_axes()
-    x, y = _along_chromosome(fit, ax), reported_log_p(fit.source.inputs())
+    x, y = _along_chromosome(fit, ax), reported_log_p(fit.inputs)
     ax.axhline(neg_log10_p(np.array([GENOME_WIDE_Z]))[0], color="0.4", linewidth=0.7, linestyle="--", zorder=0)
     _points(ax, x[np.isnan(r2)], y[np.isnan(r2)], color=GREY)
     if lead is not None:
@@ -141,7 +141,7 @@ def effect_priors(
 def expected_z(fit: Fit, ax: Axes | None = None) -> Axes:
     """Each z against that which the other variants and the LD predict. Those that the LD check flagged stand out."""
     ax = ax or _new_axes(size=(4.4, 4.2))
-    observed, expected = fit.source.inputs()["z"].to_numpy(), fit.source.details().expected_z
+    observed, expected = fit.inputs["z"].to_numpy(), fit.details.expected_z
     ax.axline((0, 0), slope=1, color="0.4", linewidth=0.7, zorder=0)
     ordinary = np.isfinite(expected)
     for kind, colour, marker in (("flipped", VERMILION, "v"), ("discordant", "black", "s")):
@@ -191,12 +191,12 @@ def _legend(ax: Axes, **placement: Any) -> None:
 
 
 def _fitted(fit: Fit) -> np.ndarray:
-    return ~fit.source.inputs()["status"].str.starts_with(DROPPED).to_numpy()
+    return ~fit.inputs["status"].str.starts_with(DROPPED).to_numpy()
 
 
 def _along_chromosome(fit: Fit, ax: Axes) -> Floats:
     """Label the horizontal axis, and return each variant's place on it: in Mb, or its row if positions are lacking."""
-    table = fit.source.inputs()
+    table = fit.inputs
     fitted = table.filter(_fitted(fit))
     if fitted["position"].has_nulls() or fitted["chromosome"].n_unique() > 1:
         ax.set_xlabel("Variant, in the order of the input")
@@ -211,7 +211,7 @@ def _ld_with_lead(fit: Fit, number: int) -> tuple[Floats, int | None]:
     """r² with the variant that heads a signal, and that variant. NaN and None where the fit holds no such LD."""
     if whole(number, "signal", least=1) > max(len(fit.signals), 1):
         raise InputError(f"There is no signal {number}: the fit has {len(fit.signals)}. See fit.signals.")
-    details = fit.source.details()
+    details = fit.details
     if fit.signals and (rows := np.flatnonzero(details.signal_groups == fit.signals[number - 1].group)).size:
         lead = fit.candidates.variants[details.signal_groups[rows[0]]]
         return details.signal_ld[rows[0]].astype(np.float64) ** 2, int(lead)
@@ -219,7 +219,7 @@ def _ld_with_lead(fit: Fit, number: int) -> tuple[Floats, int | None]:
 
 
 def _name(fit: Fit, variant: int) -> str:
-    return _shortened(fit.source.inputs()["variant_id"][variant])
+    return _shortened(fit.inputs["variant_id"][variant])
 
 
 def _shortened(text: str) -> str:

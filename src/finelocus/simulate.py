@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
 from finelocus.locus import MAX_VARIANTS, Locus
-from finelocus.priors.checks import Floats, positive, whole
+from finelocus.priors.checks import positive, whole
 from finelocus.priors.effect import EffectPrior, Seed
 
 Genotypes = NDArray[np.int8]

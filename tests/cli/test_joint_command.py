@@ -10,7 +10,7 @@ from cli_runs import refusal, run, summary, table
 
 import finelocus as fl
 from finelocus.io.trait_correlation import read_trait_correlation
-from finelocus.joint_results import AncestryFit
+from finelocus.results.joint import AncestryFit
 
 NAMES = "../=a b", "b"
 

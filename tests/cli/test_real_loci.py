@@ -45,7 +45,7 @@ def test_a_significant_peak_has_a_set_or_a_reason(tmp_path, trait):
     signals = table(tmp_path / "signals.tsv")
     assert (signals["has_set"] | signals["reason"].is_not_null()).all()
     if strength.max() >= GENOME_WIDE_Z:
-        tagged = abs(fl.load(tmp_path).source.details().signal_ld[:, strength.arg_max()])
+        tagged = abs(fl.load(tmp_path).details.signal_ld[:, strength.arg_max()])
         assert not signals.is_empty()
         assert tagged.max() >= 0.5
 

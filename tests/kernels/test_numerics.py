@@ -9,8 +9,8 @@ from scipy import special
 from small_loci import ar1, exact_locus, scores
 
 import finelocus as fl
-from finelocus.inference.effect_table import pimom_mixture
 from finelocus.kernels import cache
+from finelocus.model.effect_table import pimom_mixture
 
 
 @pytest.mark.parametrize(("r", "smallest"), [(1, 0.3), (1, 0.1), (0.2, 0.3), (3, 0.25), (20, 0.18)])

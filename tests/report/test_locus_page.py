@@ -117,7 +117,7 @@ def test_the_notebook_view_is_light(fit):
     assert "<script" not in html
     assert len(html) < 5000
     assert all(warning in unescape(html) for warning in fit.warnings)
-    assert fit.source.label(fit.signals[0].lead) in html
+    assert fit.label(fit.signals[0].lead) in html
 
 
 def test_plotly_is_not_imported():

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.report import render_scan, scan
-from finelocus.tables import credible_set_table
+from finelocus.results.tables import credible_set_table
 
 
 def loci_table(size):

@@ -11,7 +11,7 @@ from finelocus.cli import options as shared
 from finelocus.cli.console import announce_compilation, say, show_table, suggest
 
 if TYPE_CHECKING:
-    from finelocus.results import Fit
+    from finelocus.results.fit import Fit
     from finelocus.simulate import Study
 
 
@@ -27,7 +27,7 @@ def command(out: Path, seed: int, report: bool) -> None:
     The study's files go in DIR/input, so that you can try the other commands on them.
     """
     from finelocus.cli.results import deliver
-    from finelocus.inference.finemap import finemap
+    from finelocus.fitting.single import finemap
     from finelocus.prepare.read import read_locus
     from finelocus.saving import check_destination
     from finelocus.saving.simulated import GENOTYPES, SUMSTATS, save_study
@@ -51,5 +51,5 @@ def _show_truth(fit: Fit, study: Study) -> None:
     set_of = {int(variant): number for number, found in enumerate(fit.credible_sets, 1) for variant in found.members}
     say()
     say(f"The truth: {sum(j in set_of for j in study.causal)} of {len(study.causal)} causal variants are in a set.")
-    rows = [(fit.source.label(j), set_of.get(j, "none"), f"{fit.pip[j]:.3f}") for j in study.causal]
+    rows = [(fit.label(j), set_of.get(j, "none"), f"{fit.pip[j]:.3f}") for j in study.causal]
     show_table(("causal variant", "set", "PIP"), rows)

@@ -15,7 +15,7 @@ from finelocus.errors import InputError
 if TYPE_CHECKING:
     from finelocus.locus import Locus
     from finelocus.priors.effect import PiMOM
-    from finelocus.results import Fit
+    from finelocus.results.fit import Fit
 
 FOR_STATISTICS = (
     *("n", "cases", "controls", "reference_size", "weights", "min_info"),
@@ -90,8 +90,8 @@ def _refuse(options: Options, names: tuple[str, ...], why: str) -> None:
 
 
 def _fit(locus: Locus, settings: dict[str, Any], options: Options) -> Fit:
-    from finelocus.inference.finemap import finemap
-    from finelocus.inference.study import prepare
+    from finelocus.fitting.single import finemap
+    from finelocus.model.study import prepare
 
     if options["tau"] == shared.ESTIMATE:
         settings = settings | {"effect_prior": _estimated_prior(locus, settings, options["r"] or 1)}
@@ -102,7 +102,7 @@ def _fit(locus: Locus, settings: dict[str, Any], options: Options) -> Fit:
 
 def _estimated_prior(locus: Locus, settings: dict[str, Any], r: float) -> PiMOM:
     """The estimate joins the locus's record, which the fit keeps."""
-    from finelocus.tau import estimate_tau
+    from finelocus.analysis.tau import estimate_tau
 
     estimate = estimate_tau(locus, count_prior=settings["count_prior"], r=r, seed=settings["seed"])
     locus.provenance["tau_estimate"] = {"tau": estimate.tau, "interval": estimate.interval}

@@ -53,7 +53,7 @@ def command(sumstats: tuple[Path, ...], out: Path, ancestries: bool, **options: 
       finelocus joint eur.tsv afr.tsv --ld eur.bed --ld afr.bed --n 50000 --n 9000 --ancestries --out both
     """
     from finelocus.cli.results import deliver_joint
-    from finelocus.inference.joint.fit import finemap_ancestries, finemap_traits
+    from finelocus.fitting.joint import finemap_ancestries, finemap_traits
     from finelocus.saving import check_joint_destination
 
     studies = _studies(len(sumstats), options)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from finelocus.errors import InputError
-from finelocus.settings import MCMC, Enumerate
+from finelocus.results.settings import MCMC, Enumerate
 
 if TYPE_CHECKING:
     from finelocus.priors.count import CountPrior

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from finelocus.cli.console import described, say, show_table, warn
-from finelocus.joint_results import JointFit
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
+from finelocus.results.joint import JointFit
 from finelocus.saving import save, save_joint
-from finelocus.sensitivity import Sensitivity
+from finelocus.sensitivity.spread import Sensitivity
 
 SHOWN_PROBABILITY = 0.01  # of a count
 
@@ -60,7 +60,7 @@ def _show_place(out: Path, save_options: dict[str, Any]) -> None:
 
 
 def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:
-    label, found = fit.source.label, len(fit.credible_sets)
+    label, found = fit.label, len(fit.credible_sets)
     verdicts = dict(sensitivity.signals.select("signal", "verdict").iter_rows())
     say(f"{found or 'No'} credible set{'s' * (found > 1)} at {fit.settings.coverage * 100:g}% coverage.")
     rows = [

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
-from finelocus import tables
 from finelocus.export.part import Part
 from finelocus.io.output import Staging, write_table
+from finelocus.results import tables
 
 LD_SUMMARIES: dict[str, Callable[..., float]] = {"min": np.min, "mean": np.mean, "median": np.median}
 

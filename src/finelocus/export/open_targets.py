@@ -10,7 +10,7 @@ import polars as pl
 
 from finelocus.export.part import Part
 from finelocus.io.output import Staging
-from finelocus.signals import Signal
+from finelocus.results.signals import Signal
 
 METHOD = "finelocus"
 STATISTICS: dict[str, Any] = {

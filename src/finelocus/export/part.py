@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
-from finelocus.joint_results import JointFit
-from finelocus.kernels.rows import Floats, Integers
 from finelocus.locus import DROPPED
 from finelocus.pipeline import Scan, is_scan, load_scan
-from finelocus.pvalues import reported_log_p
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
+from finelocus.results.joint import JointFit
+from finelocus.results.pvalues import reported_log_p
+from finelocus.results.signals import Signal
 from finelocus.saving import load
-from finelocus.signals import Signal
 
 MIN_PROBABILITY = 0.5  # of a signal whose Bayes factors are written, if it has no credible set
 MAX_STEM = 80
@@ -85,13 +85,13 @@ class Part:
     @cached_property
     def signals(self) -> list[Signal]:
         """Those that have a credible set, or are more probable than not."""
-        known = self.fit.source.details().signal_groups
+        known = self.fit.details.signal_groups
         likely = (s for s in self.fit.signals if s.credible_set is not None or s.probability >= MIN_PROBABILITY)
         return [signal for signal in likely if signal.group in known]
 
     def log_bf(self, signal: Signal) -> Floats:
         """Each variant's natural-log Bayes factor as the signal's cause, given the other signals; NaN if dropped."""
-        return self.fit.source.details().signal_log_bf[self._place(signal)].astype(float)
+        return self.fit.details.signal_log_bf[self._place(signal)].astype(float)
 
     def log10_bf(self, signal: Signal) -> float:
         """The signal's own Bayes factor: the mean of its variants', by their prior weights."""
@@ -108,7 +108,7 @@ class Part:
 
     def ld_with_signal(self, signal: Signal) -> tuple[int, Floats]:
         """The row of the signal's first variant, and every variant's r with it."""
-        return int(self.fit.candidates.variants[signal.group]), self.fit.source.details().signal_ld[self._place(signal)]
+        return int(self.fit.candidates.variants[signal.group]), self.fit.details.signal_ld[self._place(signal)]
 
     def ld_among(self, members: Integers) -> Floats:
         """|r| among the members of a set."""
@@ -132,7 +132,7 @@ class Part:
         return [f"{self.stem}: {doubt}." for doubt, holds in doubts.items() if holds]
 
     def _place(self, signal: Signal) -> int:
-        return self.fit.source.details().signal_groups.tolist().index(signal.group)
+        return self.fit.details.signal_groups.tolist().index(signal.group)
 
 
 def parts_of(results: Any, name: str | None, alt: str | None, study_type: str) -> Iterator[Part]:
@@ -166,6 +166,6 @@ def _named_fits(results: Any, name: str | None, default: str) -> Iterator[tuple[
     elif "studies" in results.provenance:
         raise InputError("A combined fit has no effects or Bayes factors of its own. Export the whole joint fit.")
     else:
-        inputs = results.source.inputs()
+        inputs = results.inputs
         study = str(name or (inputs["trait"][0] if "trait" in inputs.columns else None) or default)
         yield results, study, study

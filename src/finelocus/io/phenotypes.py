@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
 from finelocus.io.people import id_column, no_shared_people, overlap
 from finelocus.io.text import MISSING, as_numbers, open_table, read_table
-from finelocus.kernels.rows import Floats
 
 MAX_CATEGORIES = 200
 _PLINK_ID_NAMES = {"FID", "IID"}

@@ -8,9 +8,10 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from finelocus.arrays import Integers, Singles
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.reference import by_reference
-from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
+from finelocus.kernels.rows import RowSource, fill_row
 
 CACHE_BYTES = 1 << 26
 PER_LINE = 16  # numbers in one of the processor's cache lines

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, aligned_rows, load_row
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import EffectTable
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import Random, f32, normal_quantile, uniform
 
 OFF = -1
@@ -21,12 +21,12 @@ MAX_ABS_R = 0.99  # closer variants never share a configuration
 MIN_EIGENVALUE = 1e-3  # of the LD within a configuration
 MIN_RESIDUAL = 1e-4  # share of the phenotype's variance that a configuration leaves unexplained
 
-BONUS, CEILING, FREEDOM, FIRST = range(4)  # columns of Model.studies
+BONUS, CEILING, FREEDOM, FIRST = range(4)  # columns of Terms.studies
 SCORE, PRECISION, OFFSET, ACTIVE = range(4)  # planes of Work.lanes
 WITH_PRIOR, FLAT = range(2)  # planes of Work.factor
 
 
-class Model(NamedTuple):
+class Terms(NamedTuple):
     """The likelihood and the effect prior, on the tempered z scale. Arrays are by study and variant."""
 
     scores: Singles
@@ -53,9 +53,9 @@ class Work(NamedTuple):
     random: Random
 
 
-def empty_work(model: Model, max_count: int) -> Work:
+def empty_work(terms: Terms, max_count: int) -> Work:
     """Scratch space for configurations of up to ``max_count`` variants."""
-    n_studies, size = model.scores.shape
+    n_studies, size = terms.scores.shape
     return Work(
         lanes=aligned_rows(n_studies, 4, size),
         spare=aligned_rows(8, size),
@@ -63,7 +63,7 @@ def empty_work(model: Model, max_count: int) -> Work:
         factor=np.empty((2, max_count + 1, max_count + 2)),
         members=np.empty((2, max_count + 1), np.int64),
         cells=np.empty(size, np.uint32),
-        odds=np.empty(model.prior.mixture.shape[1], np.float32),
+        odds=np.empty(terms.prior.mixture.shape[1], np.float32),
         inverse_sd=np.ones(n_studies),
         random=np.zeros(1, np.uint64),
     )
@@ -85,35 +85,35 @@ def extend_factor(factor: Floats, a: int, diagonal: float, score: float) -> floa
 
 
 @subkernel
-def undiscounted(model: Model, study: int, count: int, chi2: float) -> float:
+def undiscounted(terms: Terms, study: int, count: int, chi2: float) -> float:
     """The part of a log Bayes factor that restores what tempering took from the lead signal."""
-    terms = model.studies[study]
-    return terms[FIRST] + terms[BONUS] * min(chi2, terms[CEILING]) if count else 0.0
+    own = terms.studies[study]
+    return own[FIRST] + own[BONUS] * min(chi2, own[CEILING]) if count else 0.0
 
 
 @subkernel
 def factorise(
-    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+    terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float, float]:
     """Return the number of slots that act in the study, the log Bayes factor with their components, and their χ²."""
-    mixture, with_prior, flat = model.prior.mixture, work.factor[WITH_PRIOR], work.factor[FLAT]
+    mixture, with_prior, flat = terms.prior.mixture, work.factor[WITH_PRIOR], work.factor[FLAT]
     count, log_bf, determinant, chi2 = 0, 0.0, 1.0, 0.0
     for slot in range(len(slots)):
         variant, component = slots[slot, 0], slots[slot, 1 + study]
         if component == OFF:
             continue
-        place, tau = load_row(cache, variant, size), float(model.tau[study, variant])
+        place, tau = load_row(cache, variant, size), float(terms.tau[study, variant])
         for b in range(count):
             other = work.members[0, b]  # the later variant's row always reaches the earlier variant
             r = cache.rows[study, place, other] if other < variant else cache.rows[study, work.members[1, b], variant]
             if abs(r) > MAX_ABS_R:
                 return count, -np.inf, chi2
             with_prior[count, b] = flat[count, b] = r
-        z = float(model.scores[study, variant])
+        z = float(terms.scores[study, variant])
         if tau == 0 or extend_factor(flat, count, 1 - MIN_EIGENVALUE, z) <= 0:
             return count, -np.inf, chi2
         mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
-        diagonal = 1.0 + model.extra[study, variant] + 1 / variance
+        diagonal = 1.0 + terms.extra[study, variant] + 1 / variance
         determinant *= variance * extend_factor(
             with_prior, count, diagonal, z * work.inverse_sd[study] + mean / variance
         )
@@ -121,7 +121,7 @@ def factorise(
         chi2 += flat[count, -1] ** 2
         work.members[0, count], work.members[1, count] = variant, place
         count += 1
-    return count, log_bf + undiscounted(model, study, count, chi2) - math.log(determinant) / 2, chi2
+    return count, log_bf + undiscounted(terms, study, count, chi2) - math.log(determinant) / 2, chi2
 
 
 @subkernel
@@ -143,12 +143,12 @@ def _project(rows: Singles, places: Integers, factor: Floats, basis: Singles, x:
 
 
 @subkernel
-def condition_flat(model: Model, cache: RowCache, work: Work, count: int, study: int, size: int) -> None:
+def condition_flat(terms: Terms, cache: RowCache, work: Work, count: int, study: int, size: int) -> None:
     """Fill SCORE and PRECISION given the ``count`` members just factorised, with flat priors on their effects.
 
     The precision is not positive for a variant that may not join them.
     """
-    rows, places, scores, tau = cache.rows[study], work.members[1, :count], model.scores[study], model.tau[study]
+    rows, places, scores, tau = cache.rows[study], work.members[1, :count], terms.scores[study], terms.tau[study]
     x, v = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size]
     for i in range(size):
         x[i] = scores[i]
@@ -162,20 +162,20 @@ def condition_flat(model: Model, cache: RowCache, work: Work, count: int, study:
 
 @subkernel
 def condition(
-    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+    terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float]:
     """Fill the study's lanes for the first ``size`` variants, given the slots. Return as ``factorise`` does.
 
     OFFSET is what adding the variant changes in the undiscounted χ² term, or -inf if it may not be added.
     """
-    count, log_bf, chi2 = factorise(model, cache, work, slots, study, size)
+    count, log_bf, chi2 = factorise(terms, cache, work, slots, study, size)
     if log_bf == -np.inf:
         return count, log_bf
-    condition_flat(model, cache, work, count, study, size)
+    condition_flat(terms, cache, work, count, study, size)
     x, v, offset = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size], work.lanes[study, OFFSET]
-    rows, places, scores, extra = cache.rows[study], work.members[1, :count], model.scores[study], model.extra[study]
-    bonus, room = f32(model.studies[study, BONUS]), f32(max(model.studies[study, CEILING] - chi2, 0.0))
-    first = f32(0 if count else model.studies[study, FIRST])
+    rows, places, scores, extra = cache.rows[study], work.members[1, :count], terms.scores[study], terms.extra[study]
+    bonus, room = f32(terms.studies[study, BONUS]), f32(max(terms.studies[study, CEILING] - chi2, 0.0))
+    first = f32(0 if count else terms.studies[study, FIRST])
     for i in range(size):
         gain = first + bonus * min(x[i] * x[i] / v[i], room)
         offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf)
@@ -189,14 +189,14 @@ def condition(
 
 @subkernel
 def update_residual_variance(
-    model: Model, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
+    terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> None:
     """Draw u = 1/σ, whose log density is (ν - 1) log u - a u² / 2 + b u, by Metropolis from its Laplace fit."""
-    count, freedom = factorise(model, cache, work, slots, study, size)[0], model.studies[study, FREEDOM]
+    count, freedom = factorise(terms, cache, work, slots, study, size)[0], terms.studies[study, FREEDOM]
     factor, solved, current = work.factor[WITH_PRIOR], work.factor[FLAT, 0], work.inverse_sd[study]
     a, b = freedom, 0.0
     for i in range(count):
-        value = float(model.scores[study, work.members[0, i]])
+        value = float(terms.scores[study, work.members[0, i]])
         for j in range(i):
             value -= factor[i, j] * solved[j]
         solved[i] = value = value / factor[i, i]

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import PRECISION, SCORE, Model, Work, condition
+from finelocus.kernels.conditional import PRECISION, SCORE, Terms, Work, condition
 from finelocus.kernels.integral import integrate
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.reference import by_reference
-from finelocus.kernels.rows import Floats, Integers
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest
 from finelocus.kernels.scan import SHARE, TINY, study_log_bf
 
@@ -20,9 +20,9 @@ POINTS = 12  # of the lattice from which a configuration's effects are drawn
 
 
 @subkernel
-def _add_moments(model: Model, work: Work, variant: int, share: float, moments: Floats) -> None:
-    mixture, root = model.prior.mixture, math.sqrt(max(work.lanes[0, PRECISION, variant], TINY) + 0.0)
-    t, s = work.lanes[0, SCORE, variant] / root, root * math.sqrt(model.tau[0, variant])
+def _add_moments(terms: Terms, work: Work, variant: int, share: float, moments: Floats) -> None:
+    mixture, root = terms.prior.mixture, math.sqrt(max(work.lanes[0, PRECISION, variant], TINY) + 0.0)
+    t, s = work.lanes[0, SCORE, variant] / root, root * math.sqrt(terms.tau[0, variant])
     scale, unit = share / component_odds(mixture, t, s, work.odds)[0], 1 / (root * work.inverse_sd[0])
     for c in range(len(work.odds)):
         if work.odds[c] > f32(1e-5):
@@ -35,7 +35,7 @@ def _add_moments(model: Model, work: Work, variant: int, share: float, moments: 
 
 @kernel
 def revisit(
-    model: Model,
+    terms: Terms,
     cache: RowCache,
     work: Work,
     configurations: Integers,
@@ -52,18 +52,18 @@ def revisit(
     component, times that power of its effect. For a slot whose variant has a ``signal``, ``by_signal`` sums each
     variant's log weight in that slot, and ``scans`` counts the times.
     """
-    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
-    size, study, log_weight = len(model.log_weight), i64(0), model.log_weight
+    terms, cache, work = by_reference(terms), by_reference(cache), by_reference(work)
+    size, study, log_weight = len(terms.log_weight), i64(0), terms.log_weight
     share = work.spare[SHARE, :size]
     for i in range(len(configurations)):
         slots = configurations[i]
-        if integrate(model, cache, work, slots, study, i64(POINTS), draws) == -np.inf:
+        if integrate(terms, cache, work, slots, study, i64(POINTS), draws) == -np.inf:
             continue
         last = len(slots) - 1
         for turn in range(len(slots)):
             swap_slots(slots, last - turn, last)
-            condition(model, cache, work, slots[:last], study, size)
-            study_log_bf(model, work, study, share)
+            condition(terms, cache, work, slots[:last], study, size)
+            study_log_bf(terms, work, study, share)
             for j in range(size):
                 share[j] += log_weight[j]
             top, total, own = largest(share), 0.0, signal[slots[last, 0]]
@@ -79,7 +79,7 @@ def revisit(
                 total += share[j]
             for row in range(len(wanted)):
                 if share[wanted[row]] > f32(1e-9):
-                    _add_moments(model, work, wanted[row], share[wanted[row]] / total, moments[row])
+                    _add_moments(terms, work, wanted[row], share[wanted[row]] / total, moments[row])
 
 
 @kernel

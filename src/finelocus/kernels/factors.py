@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers, Singles
 from finelocus.kernels.jit import kernel
 from finelocus.kernels.reference import by_reference
-from finelocus.kernels.rows import Integers, RowSource, Singles, fill_row
+from finelocus.kernels.rows import RowSource, fill_row
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 
 SURPRISE = f32(4)  # weight of a variant's unexplained z², beside its unexplained variance times z² + 1

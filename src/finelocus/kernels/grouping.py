@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.rows import Floats, Integers, Singles
 
 LINKAGES = (0.99, 0.95, 0.9, 0.8, 0.65, 0.5, 0.35)
 MAX_MASS = 1.6  # expected causal variants in one signal

@@ -8,12 +8,12 @@ each other, so a move between distant variants is mostly called off before any s
 import math
 from typing import NamedTuple
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
-from finelocus.kernels.conditional import OFF, Model, Work
+from finelocus.kernels.conditional import OFF, Terms, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.patterns import Patterns
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import flag, pick, uniform
 from finelocus.kernels.scan import draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, JUMP, Tally, record_event
@@ -60,7 +60,7 @@ def _partner_interest(cache: RowCache, old: int, new: int, partner: int, pool: i
 
 
 @subkernel
-def _proposal_density(model: Model, work: Work, proposal: Proposal, slot: Integers, draw: bool) -> float:
+def _proposal_density(terms: Terms, work: Work, proposal: Proposal, slot: Integers, draw: bool) -> float:
     """The probability of proposing the slot's contents. If ``draw``, its components are drawn first."""
     j = slot[0]
     density = float(proposal.variants[j])
@@ -71,8 +71,8 @@ def _proposal_density(model: Model, work: Work, proposal: Proposal, slot: Intege
         if slot[1 + study] == OFF:
             density *= 1 - chance
             continue
-        t, s = proposal.effects[study, MEAN, j] / spread, math.sqrt(model.tau[study, j]) / spread
-        total = component_odds(model.prior.mixture, t, s, work.odds)[0]
+        t, s = proposal.effects[study, MEAN, j] / spread, math.sqrt(terms.tau[study, j]) / spread
+        total = component_odds(terms.prior.mixture, t, s, work.odds)[0]
         if draw:
             slot[1 + study] = pick(work.odds, total * uniform(work.random))[0]
         density *= chance * work.odds[slot[1 + study]] / total
@@ -92,7 +92,7 @@ def _resized(work: Work, slot: Integers, proposed: Integers) -> bool:
 
 @subkernel
 def jump(
-    model: Model,
+    terms: Terms,
     patterns: Patterns | None,
     cache: RowCache,
     work: Work,
@@ -135,15 +135,15 @@ def jump(
 
         log_ratio, reach = -math.log(interest), 0
         if not resize:
-            log_ratio += math.log(_proposal_density(model, work, proposal, slots[kept], flag(False)))
-            log_ratio -= math.log(_proposal_density(model, work, proposal, slots[spare], flag(True)))
+            log_ratio += math.log(_proposal_density(terms, work, proposal, slots[kept], flag(False)))
+            log_ratio -= math.log(_proposal_density(terms, work, proposal, slots[spare], flag(True)))
         for side in range(2):
             if (before if side == 0 else after) == 2:
                 hold(patterns, slots[kept + 1], side == 0)
-                base, log_total, reach = scan(model, patterns, cache, work, slots[: kept + 1], pool)
+                base, log_total, reach = scan(terms, patterns, cache, work, slots[: kept + 1], pool)
                 log_ratio += (base + log_total) * (2 * side - 1)
             else:
-                log_ratio += log_density(model, patterns, cache, work, slots[: kept + 1], pool) * (2 * side - 1)
+                log_ratio += log_density(terms, patterns, cache, work, slots[: kept + 1], pool) * (2 * side - 1)
             if side == 0:
                 swap_slots(slots, kept, spare)
         # A split picks one slot of k, and the merge that undoes it picks an ordered pair of k + 1.
@@ -151,7 +151,7 @@ def jump(
         log_weight = log_count_weight[new_count] - log_count_weight[count]
         if math.isfinite(log_ratio) and log_ratio + log_weight > -HOPELESS:
             if after == 2:
-                draw_slot(model, patterns, work, reach, slots[spare - 1])
+                draw_slot(terms, patterns, work, reach, slots[spare - 1])
                 log_ratio += math.log(_partner_interest(cache, old, new, slots[spare - 1, 0], pool))
             if after != before:
                 record_event(tally, group, count, JUMP + DOWN * (after == 1), log_ratio * (after - before))

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
-from finelocus.kernels.conditional import Model, Work
+from finelocus.kernels.conditional import Terms, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.moments import impose_prior, invert
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import flag, pick, uniform
 from finelocus.kernels.scan import SHARE, log_density, scan
 from finelocus.kernels.tally import DOWN, LEAP, Tally, record_event
@@ -37,9 +37,9 @@ class Anchors(NamedTuple):
 
 
 @subkernel
-def _components(model: Model, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
+def _components(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
     """The log probability of proposing the slots' components, given their variants. If ``draw``, they are drawn."""
-    moments, mixture, count, pool = anchors.moments, model.prior.mixture, len(slots), len(anchors.summed)
+    moments, mixture, count, pool = anchors.moments, terms.prior.mixture, len(slots), len(anchors.summed)
     for a in range(count):  # one order for one set
         for b in range(a, 0, -1):
             if slots[b, 0] < slots[b - 1, 0]:
@@ -49,13 +49,13 @@ def _components(model: Model, cache: RowCache, work: Work, anchors: Anchors, slo
         place = load_row(cache, variant, pool)
         for b in range(a):
             moments[a, b] = moments[b, a] = cache.rows[0, place, slots[b, 0]]
-        moments[a, a] = 1 + VAGUE + model.extra[0, variant]
-        moments[a, count] = model.scores[0, variant] * work.inverse_sd[0]
+        moments[a, a] = 1 + VAGUE + terms.extra[0, variant]
+        moments[a, count] = terms.scores[0, variant] * work.inverse_sd[0]
     if invert(moments, count)[1] <= 0:
         return -np.inf
     probability = 1.0
     for a in range(count):
-        tau, sd = float(model.tau[0, slots[a, 0]]), math.sqrt(moments[a, a])
+        tau, sd = float(terms.tau[0, slots[a, 0]]), math.sqrt(moments[a, a])
         total = component_odds(mixture, moments[a, count] / sd, math.sqrt(tau) / sd, work.odds)[0]
         if draw:
             slots[a, 1] = pick(work.odds, total * uniform(work.random))[0]
@@ -66,7 +66,7 @@ def _components(model: Model, cache: RowCache, work: Work, anchors: Anchors, slo
 
 
 @subkernel
-def _log_weight(model: Model, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
+def _log_weight(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
     """The log of the slots' density over their chance of being proposed. Leaves each anchor's part in ``products``."""
     start, stop = anchors.first[len(slots)], anchors.first[len(slots) + 1]
     products, total = anchors.products[: stop - start], np.float32(0)
@@ -78,12 +78,12 @@ def _log_weight(model: Model, cache: RowCache, work: Work, anchors: Anchors, slo
             products[m] *= summed[m]
     for m in range(len(products)):
         total += products[m]
-    log_chance = math.log(total / len(products)) + _components(model, cache, work, anchors, slots, draw)
+    log_chance = math.log(total / len(products)) + _components(terms, cache, work, anchors, slots, draw)
     if not log_chance > -np.inf:
         return -np.inf
     for m in range(len(products)):
         products[m] /= total
-    return log_density(model, None, cache, work, slots, len(anchors.summed)) - log_chance
+    return log_density(terms, None, cache, work, slots, len(anchors.summed)) - log_chance
 
 
 @subkernel
@@ -101,7 +101,7 @@ def _from_distinct_slots(work: Work, anchors: Anchors, slots: Integers) -> bool:
 
 @subkernel
 def leap(
-    model: Model,
+    terms: Terms,
     cache: RowCache,
     work: Work,
     tally: Tally,
@@ -118,7 +118,7 @@ def leap(
     for slot in range(count):
         possible &= slots[slot, 0] < len(anchors.summed)
     if possible:
-        current = _log_weight(model, cache, work, anchors, slots[:count], flag(False))
+        current = _log_weight(terms, cache, work, anchors, slots[:count], flag(False))
         possible = current > -np.inf and _from_distinct_slots(work, anchors, slots[:count])
     for _ in range(tries):
         if group >= 0:
@@ -133,7 +133,7 @@ def leap(
         for slot in range(new_count):
             proposed[slot, 0] = variant = pick(anchors.conditionals[anchor, slot], uniform(random))[0]
             empty |= anchors.conditionals[anchor, slot, variant] == 0
-        offered = -np.inf if empty else _log_weight(model, cache, work, anchors, proposed, flag(True))
+        offered = -np.inf if empty else _log_weight(terms, cache, work, anchors, proposed, flag(True))
         if step:
             record_event(tally, group, count, LEAP + DOWN * (step < 0), (offered - current) * step)
         if math.log(uniform(random)) < offered - current + log_count_weight[new_count] - log_count_weight[count]:
@@ -144,17 +144,17 @@ def leap(
 
 
 @subkernel
-def fill_anchors(model: Model, cache: RowCache, work: Work, anchors: Anchors) -> None:
+def fill_anchors(terms: Terms, cache: RowCache, work: Work, anchors: Anchors) -> None:
     """Fill ``conditionals`` and ``summed``, which come in as zeros."""
     for count in range(1, len(anchors.first) - 1):
         slots = anchors.slots[:count]
         for anchor in range(anchors.first[count], anchors.first[count + 1]):
             for slot in range(count):
                 slots[slot, 0], slots[slot, 1] = anchors.members[anchor, slot], 0
-            _components(model, cache, work, anchors, slots, flag(True))
+            _components(terms, cache, work, anchors, slots, flag(True))
             for slot in range(count):
                 swap_slots(slots, slot, count - 1)
-                reach = scan(model, None, cache, work, slots[: count - 1], len(anchors.summed))[2]
+                reach = scan(terms, None, cache, work, slots[: count - 1], len(anchors.summed))[2]
                 swap_slots(slots, slot, count - 1)
                 share = work.spare[SHARE]
                 for i in range(reach):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Singles
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.rows import Singles
 from finelocus.kernels.scalars import f32, fast_exp, largest
 
 # The table's nodes are the floats whose low bits are 0, so a lookup needs no logarithm.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from finelocus.arrays import Floats
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.rows import Floats
 
 
 @subkernel

@@ -10,44 +10,44 @@ import math
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Model, Work, extend_factor
+from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Terms, Work, extend_factor
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
 from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, log_pattern_prior
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, largest, pick, uniform
 
 WEIGHED, LEAST_CHANCE = 64, 0.002  # candidates in a scan, on average and at most; and any one's chance
 
 
 @subkernel
-def _joint_score(model: Model, omega: Floats, study: int, variant: int) -> float:
+def _joint_score(terms: Terms, omega: Floats, study: int, variant: int) -> float:
     score = 0.0
     for other in range(len(omega)):
-        score += omega[study, other] * model.scores[other, variant]
+        score += omega[study, other] * terms.scores[other, variant]
     return score
 
 
 @subkernel
-def factorise_effects(model: Model, patterns: Patterns, cache: RowCache, slots: Integers) -> tuple[int, float]:
+def factorise_effects(terms: Terms, patterns: Patterns, cache: RowCache, slots: Integers) -> tuple[int, float]:
     """Return the number of effects in all studies, and their log Bayes factor. Their rows must be in the cache."""
-    omega, factor, effects, mixture = patterns.omega, patterns.factor, patterns.effects, model.prior.mixture
+    omega, factor, effects, mixture = patterns.omega, patterns.factor, patterns.effects, terms.prior.mixture
     count, log_bf = 0, 0.0
     for slot in range(len(slots)):
         for study in range(len(omega)):
             variant, component = slots[slot, 0], slots[slot, 1 + study]
             if component == OFF:
                 continue
-            own = 1.0 + model.extra[0, variant]
+            own = 1.0 + terms.extra[0, variant]
             for b in range(count):
                 other = effects[0, b]
                 r = own if other == variant else cache.rows[0, cache.place[max(variant, other)], min(variant, other)]
                 factor[count, b] = r * omega[study, effects[1, b]]
-            tau = float(model.tau[study, variant])
+            tau = float(terms.tau[study, variant])
             mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
-            score = _joint_score(model, omega, study, variant) + mean / variance
+            score = _joint_score(terms, omega, study, variant) + mean / variance
             pivot = extend_factor(factor, count, own * omega[study, study] + 1 / variance, score)
             if pivot <= 0:
                 return count, -np.inf
@@ -60,7 +60,7 @@ def factorise_effects(model: Model, patterns: Patterns, cache: RowCache, slots: 
 
 
 @subkernel
-def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, variant: int) -> tuple[float, float]:
+def _estimate(terms: Terms, patterns: Patterns, cache: RowCache, count: int, variant: int) -> tuple[float, float]:
     """Leave in ``moments`` the covariance of the variant's estimated effects, with the estimates as its last column.
 
     Returns the χ² of those effects, and the log determinant of their precision.
@@ -74,7 +74,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
     )
     n_studies = len(omega)
     for s in range(n_studies):
-        score = _joint_score(model, omega, s, variant)
+        score = _joint_score(terms, omega, s, variant)
         for a in range(count):
             value = cache.rows[0, cache.place[effects[0, a]], variant] * omega[s, effects[1, a]]
             for b in range(a):
@@ -83,7 +83,7 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
             score -= value * factor[a, -1]
         moments[s, n_studies] = score
         for t in range(s + 1):
-            value = omega[s, t] * (1.0 + model.extra[0, variant])
+            value = omega[s, t] * (1.0 + terms.extra[0, variant])
             for a in range(count):
                 value -= loadings[s, a] * loadings[t, a]
             moments[s, t] = moments[t, s] = value
@@ -92,16 +92,16 @@ def _estimate(model: Model, patterns: Patterns, cache: RowCache, count: int, var
 
 
 @subkernel
-def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: Integers, draw: bool) -> float:
+def _particle(terms: Terms, patterns: Patterns, work: Work, variant: int, slot: Integers, draw: bool) -> float:
     """Go through the studies, drawing (or reading) whether the effect is there. Return the log importance weight."""
-    moments, mixture, n_studies = patterns.moments, model.prior.mixture, len(patterns.omega)
+    moments, mixture, n_studies = patterns.moments, terms.prior.mixture, len(patterns.omega)
     t2, s2, h = work.spare[2, :1], work.spare[3, :1], work.spare[4, :1]
     log_weight, acting = 0.0, 0
     for s in range(n_studies):
-        estimate, variance, tau = moments[s, n_studies], moments[s, s], float(model.tau[s, variant])
+        estimate, variance, tau = moments[s, n_studies], moments[s, s], float(terms.tau[s, variant])
         t2[0], s2[0], h[0] = estimate**2 / variance, tau / variance, 0
         absent = -t2[0] / 2
-        look_up(model.prior, t2, s2, work.cells, h)
+        look_up(terms.prior, t2, s2, work.cells, h)
         on = h[0] + work.lanes[s, OFFSET, variant] + patterns.log_theta
         off = -np.inf if acting == 0 and s == n_studies - 1 else absent
         if max(on, off) == -np.inf:
@@ -122,9 +122,9 @@ def _particle(model: Model, patterns: Patterns, work: Work, variant: int, slot: 
 
 
 @subkernel
-def _chances_of_weighing(model: Model, omega: Floats, work: Work, chance: Singles) -> None:
+def _chances_of_weighing(terms: Terms, omega: Floats, work: Work, chance: Singles) -> None:
     """In proportion to the root of a rough weight, for which each study is conditioned on its own effects."""
-    size, log_weight = len(chance), model.log_weight
+    size, log_weight = len(chance), terms.log_weight
     for i in range(size):
         chance[i] = log_weight[i] / f32(2)
     for s in range(len(omega)):
@@ -147,17 +147,17 @@ def _chances_of_weighing(model: Model, omega: Floats, work: Work, chance: Single
 
 @subkernel
 def weigh_overlapping(
-    model: Model, patterns: Patterns, cache: RowCache, work: Work, count: int, log_bf: Singles
+    terms: Terms, patterns: Patterns, cache: RowCache, work: Work, count: int, log_bf: Singles
 ) -> None:
     """Fill ``log_bf`` and ``patterns.particles`` for the leading variants, given ``count`` factorised effects."""
-    _chances_of_weighing(model, patterns.omega, work, log_bf)
+    _chances_of_weighing(terms, patterns.omega, work, log_bf)
     for variant in range(len(log_bf)):
         chance, held, log_bf[variant] = log_bf[variant] + 0.0, variant == patterns.held[0], -np.inf
         if held or uniform(work.random) < chance:
             particle = patterns.particles[variant]
             for column in range(len(particle)):
                 particle[column] = patterns.held[column] if held else OFF
-            chi2, log_determinant = _estimate(model, patterns, cache, count, variant)
+            chi2, log_determinant = _estimate(terms, patterns, cache, count, variant)
             if chi2 > -np.inf:
-                log_weight = _particle(model, patterns, work, variant, particle, not held)
+                log_weight = _particle(terms, patterns, work, variant, particle, not held)
                 log_bf[variant] = (chi2 - log_determinant) / 2 + log_weight - math.log(chance)

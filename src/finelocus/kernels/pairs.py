@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
-from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Model, Work, condition_flat, factorise
+from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Terms, Work, condition_flat, factorise
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.reference import by_reference
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 
 SHRINK = f32(0.004)  # prior precision of an effect, which keeps nearly collinear pairs from winning on noise
@@ -41,7 +41,7 @@ def _best_partner(work: Work, row: Singles, avoid: Singles, study: int, members:
 
 @kernel
 def find_additions(
-    model: Model,
+    terms: Terms,
     cache: RowCache,
     work: Work,
     slots: Integers,
@@ -56,13 +56,13 @@ def find_additions(
     The first rows have the best variant, and the best one distinct from it. The rest have pairs that are each other's
     best partner, climbed to from the most promising of ``starts``. An empty row has χ² of -inf. ``promise`` is scratch.
     """
-    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
+    terms, cache, work = by_reference(terms), by_reference(cache), by_reference(work)
     size, rows = len(cache.place), cache.rows[study]
-    members, log_bf, base = factorise(model, cache, work, slots, study, size)
+    members, log_bf, base = factorise(terms, cache, work, slots, study, size)
     chi2[:] = -np.inf
     if log_bf == -np.inf:
         return
-    condition_flat(model, cache, work, members, study, size)
+    condition_flat(terms, cache, work, members, study, size)
     x, v, gain = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.spare[2, :size]
     for i in range(size):
         gain[i] = x[i] * x[i] / (v[i] + SHRINK) if v[i] > 0 else f32(-np.inf)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.conditional import ACTIVE, OFF, Work
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, fast_log, i64, uniform
 
 NONE, ONE, MORE = 4, 5, 6  # planes of Work.spare

@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.instructions import add_atomically, count_bits, prefetch
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import i64
-
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Integers = NDArray[np.int64]
 
 AHEAD = 4  # variants whose calls are fetched early, which makes a row in any order 2.4 times faster
 COLUMN, CLAIMS, PLACE, TAKEN = range(4)  # rows of RowSource.ledger

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Model, Work, update_residual_variance
+from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Terms, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import Proposal, jump, swap_slots
 from finelocus.kernels.leaps import Anchors, fill_anchors, leap
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.reference import by_reference
-from finelocus.kernels.rows import Floats, Integers, Singles
 from finelocus.kernels.scalars import f32, largest, uniform
 from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
@@ -25,7 +25,7 @@ from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_e
 MIN_SHARE, MIN_SHARE_OF_BEST = 1.5e-3, 0.1  # a variant that reaches either in some warm-up scan joins the pool
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """What one call of ``advance`` does."""
 
     log_count_weight: Floats  # multiplies the density at each count; its length caps the count
@@ -97,7 +97,7 @@ def _record_sample(tally: Tally, group: int, slots: Integers, way: int) -> None:
 
 @kernel
 def advance(
-    model: Model,
+    terms: Terms,
     patterns: Patterns | None,
     cache: RowCache,
     work: Work,
@@ -105,27 +105,27 @@ def advance(
     proposal: Proposal,
     anchors: Anchors,
     seen: Singles,
-    plan: Plan,
+    schedule: Schedule,
     total_weight: float,
     slots: Integers,
     count: int,
 ) -> tuple[int, float]:
     """Run one chain. Return its count, and a rough log mass of the mode that it ends in."""
-    model, cache, work = by_reference(model), by_reference(cache), by_reference(work)
+    terms, cache, work = by_reference(terms), by_reference(cache), by_reference(work)
     tally, proposal, studies = by_reference(tally), by_reference(proposal), by_reference(patterns)
     anchors = by_reference(anchors)
     if patterns is None:  # noqa: SIM102 - numba prunes only a lone test for None
-        if plan.new_anchors:
-            fill_anchors(model, cache, work, anchors)
-    weights, group = plan.log_count_weight, plan.group
+        if schedule.new_anchors:
+            fill_anchors(terms, cache, work, anchors)
+    weights, group = schedule.log_count_weight, schedule.group
     row = min(max(group, 0), len(tally.inclusion) - 1)
-    stayed, log_volume, size = 0, 0.0, len(model.log_weight)
-    for sweep in range(plan.sweeps):
-        way = FULL if sweep % plan.full_every == 0 else POOL
-        size = len(model.log_weight) if way == FULL else len(proposal.variants)
+    stayed, log_volume, size = 0, 0.0, len(terms.log_weight)
+    for sweep in range(schedule.sweeps):
+        way = FULL if sweep % schedule.full_every == 0 else POOL
+        size = len(terms.log_weight) if way == FULL else len(proposal.variants)
         for study in range(len(work.lanes)):
-            if model.studies[study, FREEDOM] > 0:
-                update_residual_variance(model, cache, work, slots[:count], study, size)
+            if terms.studies[study, FREEDOM] > 0:
+                update_residual_variance(terms, cache, work, slots[:count], study, size)
         for last in range(count - 1, 0, -1):
             swap_slots(slots, last, int((last + 1) * uniform(work.random)))
 
@@ -139,17 +139,17 @@ def advance(
                 if slots[others, 0] >= size:
                     continue
             hold(studies, slots[others], turn < count)
-            _, log_total, reach = scan(model, studies, cache, work, slots[:others], size)
+            _, log_total, reach = scan(terms, studies, cache, work, slots[:others], size)
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)
-            if plan.learn and way == FULL:
+            if schedule.learn and way == FULL:
                 _learn(studies, work, reach, 1 / (1 + total_weight * math.exp(min(-log_odds, 600.0))), seen)
             if turn == count:
                 birth_odds = log_odds
             elif reach:
                 if group >= 0:
                     _add_conditional(studies, work, reach, tally.inclusion[row, count])
-                log_volume -= math.log(draw_slot(model, studies, work, reach, slots[others]))
+                log_volume -= math.log(draw_slot(terms, studies, work, reach, slots[others]))
                 last_odds = log_odds
                 if log_odds < weakest_odds:
                     weakest, weakest_odds = slots[others, 0], log_odds
@@ -159,10 +159,10 @@ def advance(
         up = birth_odds + weights[count + 1] - weights[count] if birth_odds > -np.inf else -np.inf
         down = weights[max(count - 1, 0)] - weights[count]
         stayed += 1
-        if plan.dwell == 0:
+        if schedule.dwell == 0:
             rising, level = uniform(work.random) < 0.5, math.log(uniform(work.random))
             step = int(up > level) if rising else -int(down - last_odds > level)
-        elif stayed < plan.dwell:
+        elif stayed < schedule.dwell:
             step = 0
         elif down - weakest_odds - math.log(max(count, 1)) > 0:
             step = -1
@@ -175,10 +175,10 @@ def advance(
             if step == 0 and stayed > 1:
                 break
         if step > 0:
-            draw_slot(model, studies, work, reach, slots[count])
+            draw_slot(terms, studies, work, reach, slots[count])
         count += step
         stayed = 0 if step else stayed
-        count = jump(model, studies, cache, work, tally, proposal, weights, slots, count, group, plan.jumps)
+        count = jump(terms, studies, cache, work, tally, proposal, weights, slots, count, group, schedule.jumps)
         if patterns is None:
-            count = leap(model, cache, work, tally, anchors, weights, slots, count, group, plan.leaps)
-    return count, log_density(model, studies, cache, work, slots[:count], size) + log_volume + weights[count]
+            count = leap(terms, cache, work, tally, anchors, weights, slots, count, group, schedule.leaps)
+    return count, log_density(terms, studies, cache, work, slots[:count], size) + log_volume + weights[count]

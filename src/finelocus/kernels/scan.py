@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from finelocus.arrays import Integers, Singles
 from finelocus.kernels.cache import RowCache
 from finelocus.kernels.conditional import (
     ACTIVE,
@@ -15,7 +16,7 @@ from finelocus.kernels.conditional import (
     OFFSET,
     PRECISION,
     SCORE,
-    Model,
+    Terms,
     Work,
     condition,
     factorise,
@@ -25,7 +26,6 @@ from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
 from finelocus.kernels.overlap import factorise_effects, weigh_overlapping
 from finelocus.kernels.patterns import Patterns, draw_pattern, log_pattern_prior, sum_patterns
-from finelocus.kernels.rows import Integers, Singles
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest, pick, uniform
 
 SHARE, BOUND = 0, 1  # planes of Work.spare
@@ -35,10 +35,10 @@ TINY = f32(1e-6)
 
 
 @subkernel
-def _log_prior(model: Model, patterns: Patterns | None, slots: Integers) -> float:
+def _log_prior(terms: Terms, patterns: Patterns | None, slots: Integers) -> float:
     total = 0.0
     for slot in range(len(slots)):
-        total += model.log_weight[slots[slot, 0]]
+        total += terms.log_weight[slots[slot, 0]]
         if patterns is not None:
             total += log_pattern_prior(patterns, slots[slot])
     return total
@@ -46,18 +46,18 @@ def _log_prior(model: Model, patterns: Patterns | None, slots: Integers) -> floa
 
 @subkernel
 def log_density(
-    model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, size: int
+    terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, size: int
 ) -> float:
     """The log of the slots' weights times their Bayes factor: the posterior, but for a factor for their count."""
-    total = _log_prior(model, patterns, slots)
+    total = _log_prior(terms, patterns, slots)
     corrections = total
     for study in range(len(work.lanes)):
-        count, log_bf, chi2 = factorise(model, cache, work, slots, study, size)
+        count, log_bf, chi2 = factorise(terms, cache, work, slots, study, size)
         total += log_bf
-        corrections += undiscounted(model, study, count, chi2)
+        corrections += undiscounted(terms, study, count, chi2)
     if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
         if len(patterns.omega) and total > -np.inf:
-            return corrections + factorise_effects(model, patterns, cache, slots)[1]
+            return corrections + factorise_effects(terms, patterns, cache, slots)[1]
     return total
 
 
@@ -79,29 +79,29 @@ def _reach(bound: Singles, threshold: float) -> int:
 
 
 @subkernel
-def study_log_bf(model: Model, work: Work, study: int, out: Singles) -> None:
+def study_log_bf(terms: Terms, work: Work, study: int, out: Singles) -> None:
     """The leading variants' log Bayes factors in one study, from that study's lanes."""
     x, v, offset = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.lanes[study, OFFSET]
-    t2, s2, tau = work.spare[2], work.spare[3], model.tau[study]
+    t2, s2, tau = work.spare[2], work.spare[3], terms.tau[study]
     for i in range(len(out)):
         t2[i] = x[i] * x[i] / max(v[i], TINY)
         out[i] = f32(0.5) * t2[i] + offset[i]
     for i in range(len(out)):
         s2[i] = max(v[i], TINY) * tau[i]
-    look_up(model.prior, t2, s2, work.cells, out)
+    look_up(terms.prior, t2, s2, work.cells, out)
 
 
 @subkernel
-def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, reach: int) -> float:
+def _weigh(terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, reach: int) -> float:
     """Fill SHARE with the leading variants' conditional probabilities, and return the log of their total weight."""
-    share, bound, log_weight = work.spare[SHARE, :reach], work.spare[BOUND], model.log_weight
+    share, bound, log_weight = work.spare[SHARE, :reach], work.spare[BOUND], terms.log_weight
     if patterns is None:
-        study_log_bf(model, work, i64(0), share)
+        study_log_bf(terms, work, i64(0), share)
     elif len(patterns.omega):
-        weigh_overlapping(model, patterns, cache, work, factorise_effects(model, patterns, cache, slots)[0], share)
+        weigh_overlapping(terms, patterns, cache, work, factorise_effects(terms, patterns, cache, slots)[0], share)
     else:
         for study in range(len(work.lanes)):
-            study_log_bf(model, work, study, work.lanes[study, ACTIVE, :reach])
+            study_log_bf(terms, work, study, work.lanes[study, ACTIVE, :reach])
         sum_patterns(patterns, work, share)
     for i in range(reach):
         share[i] = share[i] + log_weight[i] if bound[i] > f32(-np.inf) else f32(-np.inf)
@@ -118,21 +118,21 @@ def _weigh(model: Model, patterns: Patterns | None, cache: RowCache, work: Work,
 
 @subkernel
 def scan(
-    model: Model, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, size: int
+    terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, size: int
 ) -> tuple[float, float, int]:
     """Weigh each of the first ``size`` variants as an addition to the slots.
 
     Returns the slots' ``log_density``, the log of the additions' total weight relative to it, and the scan's reach:
     the number of leading variants whose probabilities are in the SHARE plane.
     """
-    base, bound, log_weight = _log_prior(model, patterns, slots), work.spare[BOUND, :size], model.log_weight
+    base, bound, log_weight = _log_prior(terms, patterns, slots), work.spare[BOUND, :size], terms.log_weight
     least, lift = f32(-np.inf), f32(0)
     if patterns is not None:
         least, lift = f32(0), f32(patterns.log_theta)
     for i in range(size):
         bound[i] = log_weight[i]
     for study in range(len(work.lanes)):
-        base += condition(model, cache, work, slots, study, size)[1]
+        base += condition(terms, cache, work, slots, study, size)[1]
         if base == -np.inf:
             return base, base, 0
         x, v, offset = work.lanes[study, SCORE], work.lanes[study, PRECISION], work.lanes[study, OFFSET]
@@ -145,7 +145,7 @@ def scan(
     threshold = largest(bound) - margin - USUAL_SLACK
     if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
         if len(patterns.omega):  # the bound is for independent studies
-            base, threshold = log_density(model, patterns, cache, work, slots, size), -np.inf
+            base, threshold = log_density(terms, patterns, cache, work, slots, size), -np.inf
             if base == -np.inf:
                 return base, base, 0
     reach, log_total = 0, -np.inf
@@ -153,14 +153,14 @@ def scan(
         further = _reach(bound, threshold)
         if further <= reach:
             return base, log_total, reach if log_total > -np.inf else 0
-        reach, log_total = further, _weigh(model, patterns, cache, work, slots, further)
+        reach, log_total = further, _weigh(terms, patterns, cache, work, slots, further)
         if threshold <= log_total - margin or reach == size:
             return base, log_total, reach if log_total > -np.inf else 0
         threshold = log_total - margin
 
 
 @subkernel
-def draw_slot(model: Model, patterns: Patterns | None, work: Work, reach: int, slot: Integers) -> float:
+def draw_slot(terms: Terms, patterns: Patterns | None, work: Work, reach: int, slot: Integers) -> float:
     """Fill the slot from the last scan, which had this reach. Return its variant's probability."""
     slot[0] = j = pick(work.spare[SHARE, :reach], uniform(work.random))[0]
     slot[1] = 0
@@ -173,7 +173,7 @@ def draw_slot(model: Model, patterns: Patterns | None, work: Work, reach: int, s
     for study in range(len(work.lanes)):
         if slot[1 + study] != OFF:
             root = math.sqrt(max(work.lanes[study, PRECISION, j], TINY) + 0.0)
-            t, s = work.lanes[study, SCORE, j] / root, root * math.sqrt(model.tau[study, j])
-            total = component_odds(model.prior.mixture, t, s, work.odds)[0]
+            t, s = work.lanes[study, SCORE, j] / root, root * math.sqrt(terms.tau[study, j])
+            total = component_odds(terms.prior.mixture, t, s, work.odds)[0]
             slot[1 + study] = pick(work.odds, total * uniform(work.random))[0]
     return work.spare[SHARE, j]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.rows import Floats, Integers
 
 FULL, POOL, JUMP, LEAP = range(4)  # ways to change the count: after a sweep of either kind, by a jump, or by a leap
 DOWN = 4  # added to the way, for a move down

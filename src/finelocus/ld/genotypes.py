@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
-from finelocus.kernels.rows import COLUMN, Floats, Integers
+from finelocus.kernels.rows import COLUMN
 from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
 
 DOSAGE_LEVELS = 254  # even, so that a heterozygote is stored exactly

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
-from finelocus.kernels.rows import Floats, Integers, survey_matrix
+from finelocus.kernels.rows import survey_matrix
+from finelocus.kernels.threads import in_parallel
 from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
-from finelocus.threads import in_parallel
 
 SURVEYED_ROWS = 1024  # by one thread at a time
 MAX_MATRIX_VARIANTS = 150_000  # 90 GB in single precision; wider loci take their LD from genotypes

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from finelocus.kernels.rows import Floats, Integers, RowSource, Singles, fill_rows
+from finelocus.arrays import Floats, Integers, Singles
+from finelocus.kernels.rows import RowSource, fill_rows
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from finelocus.kernels.rows import Floats
+from finelocus.analysis.tau import TauEstimate
+from finelocus.arrays import Floats
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM, effect_prior_from_dict
-from finelocus.tau import TauEstimate
 
 TAU_FACTORS = 2 ** (np.arange(-8, 9) / 2)
 PRIOR_LOCI = 2.0  # the weight of the scan's own prior, in loci, which keeps every count possible

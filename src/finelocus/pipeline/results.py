@@ -16,7 +16,7 @@ from finelocus.pipeline.plan import Folder, Plan
 from finelocus.pipeline.reader import Reader
 from finelocus.pipeline.store import read_members
 from finelocus.priors.count import CountPrior
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
 from finelocus.saving import from_bytes
 from finelocus.saving.read import Saved
 

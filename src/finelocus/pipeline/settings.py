@@ -16,8 +16,8 @@ from finelocus.prepare.options import LocusOptions
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.priors.effect import Normal, PiMOM, effect_prior_from_dict
+from finelocus.results.settings import MCMC, Enumerate
 from finelocus.saving.records import ENGINES
-from finelocus.settings import MCMC, Enumerate
 
 GENOME_WIDE_P = 5e-8
 MIN_WIDTH_BP = 1000

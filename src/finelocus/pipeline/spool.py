@@ -15,7 +15,7 @@ from finelocus.io.sumstats import iter_sumstats
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.plan import HIT_SCHEMA, OVERVIEW_SCHEMA
 from finelocus.pipeline.settings import ScanSettings
-from finelocus.pvalues import neg_log10_p
+from finelocus.results.pvalues import neg_log10_p
 
 ROW = "__row__"  # of the input
 ROW_GROUP = 16_384

@@ -17,11 +17,11 @@ from finelocus.errors import InputError
 from finelocus.io.output import json_text, write_table
 from finelocus.locus import DROPPED
 from finelocus.pipeline.plan import write_whole
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
+from finelocus.results.tables import FIRST_COLUMNS
 from finelocus.saving import result_tables, to_bytes
 from finelocus.saving.write import TABLES
-from finelocus.sensitivity import Sensitivity
-from finelocus.tables import FIRST_COLUMNS
+from finelocus.sensitivity.spread import Sensitivity
 
 #: The same in every scan, whatever its input holds.
 INPUT_COLUMNS = ("beta", "se", "n", "weight", "neg_log10_p", "frequency", "maf", "info", "panel_frequency")
@@ -48,7 +48,7 @@ def locus_tables(name: str, fit: Fit, sensitivity: Sensitivity | None) -> dict[s
     tables["variants"] = variants.select(
         *FIRST_COLUMNS,
         *(column if column in variants.columns else pl.lit(None, pl.Float64).alias(column) for column in INPUT_COLUMNS),
-        pl.exclude(*FIRST_COLUMNS, *INPUT_COLUMNS, *fit.source.inputs().columns),
+        pl.exclude(*FIRST_COLUMNS, *INPUT_COLUMNS, *fit.inputs.columns),
     )
     tables["configurations"] = tables["configurations"].head(MAX_CONFIGURATIONS)
     return {
@@ -87,7 +87,7 @@ def read_findings(path: Path) -> dict[str, Any]:
 
 def _findings(fit: Fit) -> dict[str, Any]:
     """The locus's row of ``loci.tsv``, and what the learned priors need."""
-    inputs = fit.source.inputs()
+    inputs = fit.inputs
     used = inputs.filter(~pl.col("status").str.starts_with(DROPPED))
     lead = used.row(used["z"].abs().arg_max() or 0, named=True)
     per_allele = fit.effect_prior.scale == "allele"

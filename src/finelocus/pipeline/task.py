@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from finelocus.evidence import MAX_MASS_AT_CAP
-from finelocus.inference.finemap import finemap
-from finelocus.inference.study import prepare
+from finelocus.analysis.tau import log_likelihood_curve
+from finelocus.fitting.single import finemap
 from finelocus.locus import Locus
+from finelocus.model.study import prepare
 from finelocus.pipeline.learn import TAU_FACTORS
 from finelocus.pipeline.plan import Plan, region_of
 from finelocus.pipeline.reader import Reader
@@ -20,9 +20,9 @@ from finelocus.pipeline.results import stored_fit
 from finelocus.pipeline.store import read_findings, store
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import PiMOM
-from finelocus.results import Fit
+from finelocus.results.evidence import MAX_MASS_AT_CAP
+from finelocus.results.fit import Fit
 from finelocus.simulate import simulate_study
-from finelocus.tau import log_likelihood_curve
 
 
 class Fitter:
@@ -100,7 +100,7 @@ def locus_seed(seed: int, locus: dict[str, Any]) -> int:
 def rehearsal() -> Fit:
     """A small fit, which compiles or loads the kernels."""
     fit = finemap(simulate_study(400, 60, 2, heritability=0.3).locus())
-    fit.source.details()
+    _ = fit.details
     return fit
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from finelocus.arrays import Floats, Integers
 from finelocus.io.region import Region
-from finelocus.kernels.rows import Floats, Integers
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.settings import ScanSettings
 

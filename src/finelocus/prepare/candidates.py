@@ -9,7 +9,7 @@ from finelocus.errors import InputError
 from finelocus.io.ld import LDSource
 from finelocus.io.ld.variants import span
 from finelocus.io.region import Region
-from finelocus.prepare.alleles import comparable, compare
+from finelocus.matching.alleles import comparable, compare
 from finelocus.prepare.options import MatchBy
 
 BUILD_SHIFT_BP = 5_000_000  # how far from its position a variant is sought by id

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource, Panel
 from finelocus.io.ld.matrix import UNSIGNED_REMEDY
-from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import LD, LDRows
 from finelocus.locus import DROPPED
 from finelocus.prepare.candidates import Candidates

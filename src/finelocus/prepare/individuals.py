@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
 from finelocus.io.ld import GenotypeSource, open_ld
 from finelocus.io.ld.source import crc32_of
 from finelocus.io.phenotypes import read_people_table
 from finelocus.io.region import Region
-from finelocus.kernels.rows import Floats
 from finelocus.ld import genotype_blocks, mean_imputed
 from finelocus.locus import Locus
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, drop_rare, notes_on_x, rows_named, too_wide

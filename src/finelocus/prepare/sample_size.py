@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.kernels.rows import Floats
 from finelocus.prepare.options import LocusOptions
 
 LARGE_RATIO = 5.0

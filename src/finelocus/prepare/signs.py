@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from finelocus.kernels.rows import Floats
+from finelocus.arrays import Floats
 from finelocus.ld import LDRows
 
 Flags = NDArray[np.bool_]

@@ -7,11 +7,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-
-Floats = NDArray[np.float64]
 
 SUM_TOLERANCE = 1e-6  # probabilities in single precision pass; a slip in typing them does not
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.priors.checks import SUM_TOLERANCE, Floats, numbers, whole
+from finelocus.priors.checks import SUM_TOLERANCE, numbers, whole
 from finelocus.priors.count import CountPrior, as_count_prior
 
 Configuration = tuple[int, ...]

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.priors.checks import SUM_TOLERANCE, Floats, numbers, positive, whole
+from finelocus.priors.checks import SUM_TOLERANCE, numbers, positive, whole
 
 MAX_FILE_BYTES = 1 << 20
 _FAMILIES = {"poisson": "MEAN", "binomial": "PI", "beta-binomial": "A,B", "geometric": "MEAN", "fixed": "K"}

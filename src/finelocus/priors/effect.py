@@ -17,8 +17,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.priors.checks import Floats, positive
+from finelocus.priors.checks import positive
 
 Scale = Literal["standardised", "allele"]
 Size = int | tuple[int, ...] | None

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.priors.checks import Floats
 from finelocus.priors.configuration import Configuration, ConfigurationPrior, checked_table
 
 MAX_SEARCH = 10_000  # configurations tried, beyond the table's own, for an example of one that is missing

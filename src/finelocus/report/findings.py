@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finelocus.report.wording import counted, number, percent, place, probability
-from finelocus.results import Fit
-from finelocus.sensitivity import Sensitivity
-from finelocus.signals import Signal
+from finelocus.results.fit import Fit
+from finelocus.results.signals import Signal
+from finelocus.sensitivity.spread import Sensitivity
 
 LIKELY = 0.5  # the probability from which a signal counts in the headline
 
@@ -22,7 +22,7 @@ class Findings:
 
 
 def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
-    signals = [(signal.number, fit.source.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
+    signals = [(signal.number, fit.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
     return Findings(_headline(fit), _count(fit), signals, fit.warnings + _prior_doubts(sensitivity))
 
 
@@ -32,7 +32,7 @@ def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
     for variant in np.asarray(causal, int).tolist():
         holders = (s.number for s in fit.signals if s.credible_set is not None and variant in s.credible_set.members)
         where = next((f"in set {holder}" for holder in holders), "in no set")
-        sentences.append(f"{fit.source.label(variant)} is {where} (PIP {probability(fit.pip[variant])})")
+        sentences.append(f"{fit.label(variant)} is {where} (PIP {probability(fit.pip[variant])})")
     return sentences
 
 
@@ -74,7 +74,7 @@ def _count(fit: Fit) -> str:
 
 
 def _about(fit: Fit, signal: Signal) -> str:
-    lead = fit.source.inputs().row(signal.lead, named=True)
+    lead = fit.inputs.row(signal.lead, named=True)
     z = signal.marginal_z if lead["z"] is None else lead["z"]
     facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}"))
     opening, level = f"({'; '.join(facts)}).", percent(fit.settings.coverage)

@@ -4,12 +4,12 @@ from itertools import combinations
 
 import polars as pl
 
-from finelocus.joint_results import JointFit
 from finelocus.report.findings import findings
 from finelocus.report.locus import MAX_VARIANTS, Genes, default_title, locus_view, nearby_genes
 from finelocus.report.methods import joint_methods
 from finelocus.report.page import pack, render
 from finelocus.report.wording import probability
+from finelocus.results.joint import JointFit
 
 MAX_PAIRS = 6  # named in the findings
 SHARED, DISTINCT = 0.8, 0.2  # probabilities of sharing, between which the findings call it undecided

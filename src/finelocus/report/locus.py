@@ -16,8 +16,8 @@ from finelocus.report import methods
 from finelocus.report.findings import findings, truth_sentences
 from finelocus.report.page import pack, render
 from finelocus.report.payload import locus_data
-from finelocus.results import Fit
-from finelocus.sensitivity import Sensitivity
+from finelocus.results.fit import Fit
+from finelocus.sensitivity.spread import Sensitivity
 
 MAX_VARIANTS = 100_000  # in one locus's page
 MAX_LISTED = 25  # rows in a table that is not paged
@@ -103,7 +103,7 @@ def locus_view(
 
 def region_of(fit: Fit) -> Region | None:
     """The span of the variants, if they have places on one chromosome."""
-    placed = fit.source.inputs().select("chromosome", "position").drop_nulls().filter(pl.col("position") >= 0)
+    placed = fit.inputs.select("chromosome", "position").drop_nulls().filter(pl.col("position") >= 0)
     if placed["chromosome"].n_unique() != 1:
         return None
     positions = placed["position"].to_numpy()

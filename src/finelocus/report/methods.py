@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from finelocus import __version__
-from finelocus.joint_results import JointFit
 from finelocus.kernels.conditional import MAX_ABS_R
 from finelocus.locus import DROPPED
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.report.wording import counted, percent
-from finelocus.results import Fit
-from finelocus.settings import MCMC
-from finelocus.signals import MIN_PURITY
+from finelocus.results.fit import Fit
+from finelocus.results.joint import JointFit
+from finelocus.results.settings import MCMC
+from finelocus.results.signals import MIN_PURITY
 
 _COUNT_PRIORS = {
     "poisson": "a Poisson prior with mean {:g}",
@@ -127,7 +127,7 @@ def _ld_treatment(fit: Fit) -> list[str]:
             f"For {counted(check.n_undersampled, 'variant')} measured in fewer people, z was completed to the full "
             "sample from variants in LD."
         )
-    inputs = fit.source.inputs()
+    inputs = fit.inputs
     if known := inputs["variant_id"].filter(inputs["status"] == DROPPED + "conditioned on").to_list():
         sentences.append(f"We conditioned on {', '.join(known)}.")
     return sentences

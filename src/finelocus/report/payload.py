@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from finelocus.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
-from finelocus.kernels.rows import Floats, Integers
+from finelocus.arrays import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
-from finelocus.pvalues import neg_log10_p, reported_log_p
 from finelocus.report.methods import is_combined, is_part, sampler
-from finelocus.results import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
-from finelocus.settings import MCMC
+from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
+from finelocus.results.fit import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
+from finelocus.results.pvalues import neg_log10_p, reported_log_p
+from finelocus.results.settings import MCMC
 
 SMALLEST_PIP = 1e-3  # a variant that is below this at every count is below it under every prior, and is not followed
 UNITS = 100_000  # probabilities by count travel as whole numbers of these parts
@@ -21,7 +21,7 @@ DIGITS = {"z": 2, "log_p": 2, "expected_z": 2, "pip": 4, "pip_mcse": 4}
 
 def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str, Any]:
     """Past ``max_variants``, only notable variants and a sample of the rest. Indices count those kept."""
-    evidence, details = fit.evidence, fit.source.details()
+    evidence, details = fit.evidence, fit.details
     followed = np.flatnonzero(np.maximum(evidence.inclusion, evidence.inclusion_mcse).max(axis=0) >= SMALLEST_PIP)
     flagged = np.array([flag.variant for flag in fit.ld_check.flagged], int)
     members = [signal.best_set.members for signal in fit.signals]
@@ -35,7 +35,7 @@ def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str,
             "members": np.searchsorted(kept, signal.best_set.members),
             "hasSet": signal.credible_set is not None,
             "byCount": fit.candidates.probability_by_count(evidence, signal.group).round(6),
-            "anchor": fit.source.label(fit.candidates.variants[signal.group]),
+            "anchor": fit.label(fit.candidates.variants[signal.group]),
             "r2": _whole(np.nan_to_num(ld[signal.group][kept] ** 2), 100) if signal.group in ld else None,
         }
         for signal in fit.signals

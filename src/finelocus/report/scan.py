@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from finelocus.io.genes import read_genes
-from finelocus.pvalues import neg_log10_p
 from finelocus.report.locus import Genes, locus_view
 from finelocus.report.page import pack, render
 from finelocus.report.wording import counted
-from finelocus.results import Fit
-from finelocus.sensitivity import Sensitivity
+from finelocus.results.fit import Fit
+from finelocus.results.pvalues import neg_log10_p
+from finelocus.sensitivity.spread import Sensitivity
 
 MAX_VIEWS = 500
 MAX_VIEW_BYTES = 50_000_000  # of all views together

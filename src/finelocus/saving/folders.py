@@ -8,8 +8,8 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.output import SUMMARY, read_summary
-from finelocus.joint_results import AncestryFit
-from finelocus.results import Fit
+from finelocus.results.fit import Fit
+from finelocus.results.joint import AncestryFit
 from finelocus.saving import joint, write
 from finelocus.saving.read import read_fit
 

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from finelocus import tables
 from finelocus.errors import InputError
 from finelocus.io.output import check_folder, column_types, read_table, staged
-from finelocus.joint_results import AncestryFit, JointFit
 from finelocus.priors.count import as_count_prior
-from finelocus.results import Fit
+from finelocus.results import tables
+from finelocus.results.fit import Fit
+from finelocus.results.joint import AncestryFit, JointFit
+from finelocus.results.settings import Settings
 from finelocus.saving.read import LoadedFit, Saved, from_bytes, read_fit
 from finelocus.saving.records import ARCHIVE, REPORT, archive
 from finelocus.saving.write import TABLES, spare_inputs, stage_fit, to_bytes
-from finelocus.sensitivity import Sensitivity
-from finelocus.settings import Settings
+from finelocus.sensitivity.spread import Sensitivity
 
 KIND = "joint fit"
 ACTING = "joint.npz"
@@ -171,7 +171,7 @@ def _resampler(record: dict[str, Any], fits: list[Any]) -> Callable[[Settings, f
                 loci.append(fit.source.locus())
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-        from finelocus.inference.joint.fit import lined_up  # needed only to sample anew
+        from finelocus.fitting.joint import lined_up  # needed only to sample anew
 
         checked = lined_up(record["kind"], loci, record["names"])
         return replace(checked.overlapping(record["trait_correlation"]), warnings=tuple(record["data_warnings"]))

@@ -14,16 +14,16 @@ from zipfile import BadZipFile
 import numpy as np
 import polars as pl
 
-from finelocus.details import Details
 from finelocus.errors import InputError
-from finelocus.evidence import Evidence
-from finelocus.inference.finemap import finemap
+from finelocus.fitting.single import finemap
 from finelocus.io.output import check_format, read_table, sha256
-from finelocus.results import Fit
+from finelocus.results.details import Details
+from finelocus.results.evidence import Evidence
+from finelocus.results.fit import Fit
+from finelocus.results.settings import Settings
+from finelocus.results.signals import Candidates
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
-from finelocus.sensitivity import Sensitivity
-from finelocus.settings import Settings
-from finelocus.signals import Candidates
+from finelocus.sensitivity.spread import Sensitivity
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from finelocus.kernels.rows import Floats
+from finelocus.arrays import Floats
 from finelocus.ld_report import FlaggedVariant, LDCheck
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import effect_prior_from_dict
-from finelocus.settings import MCMC, Enumerate, Settings
+from finelocus.results.settings import MCMC, Enumerate, Settings
 
 ARCHIVE = "fit.npz"
 VARIANTS = "variants.tsv"

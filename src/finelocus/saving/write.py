@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from finelocus import tables
 from finelocus.errors import InputError
 from finelocus.io.output import FORMAT_VERSION, Staging, check_folder, column_types, json_text, staged, write_table
-from finelocus.results import Fit
+from finelocus.results import tables
+from finelocus.results.fit import Fit
 from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, archive, arrays_of, settings_record
-from finelocus.sensitivity import SCHEMAS, Sensitivity
+from finelocus.sensitivity.spread import SCHEMAS, Sensitivity
 
 KIND = "fit"
 TABLES = ("credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity", "variants")
@@ -71,7 +71,7 @@ def stage_fit(stage: Staging, fit: Fit, sensitivity: Sensitivity | None) -> None
 def to_bytes(fit: Fit, sensitivity: Sensitivity | None = None) -> bytes:
     """A fit as one .npz file, for storing many. ``from_bytes`` reads it."""
     record = json_text({"format_version": FORMAT_VERSION} | _summary(fit)).encode()
-    extras = {"summary": np.frombuffer(record, np.uint8), "inputs": _as_array(fit.source.inputs())}
+    extras = {"summary": np.frombuffer(record, np.uint8), "inputs": _as_array(fit.inputs)}
     return archive(_arrays(fit, sensitivity) | extras)
 
 
@@ -107,14 +107,14 @@ def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str,
 
 
 def _flagged_table(fit: Fit) -> pl.DataFrame:
-    ids = fit.source.inputs()["variant_id"]
+    ids = fit.inputs["variant_id"]
     rows = [(ids[int(v.variant)], v.kind, v.z, v.expected_z, v.chi2) for v in fit.ld_check.flagged]
     return pl.DataFrame(rows, schema=FLAGGED_SCHEMA, orient="row")
 
 
 def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> dict[str, np.ndarray]:
     arrays = arrays_of("evidence", fit.evidence) | arrays_of("candidates", fit.candidates)
-    arrays |= arrays_of("details", fit.source.details())
+    arrays |= arrays_of("details", fit.details)
     if fit.settings.weights is not None:
         arrays["weights"] = fit.settings.weights
     for name, table in (sensitivity.to_tables() if sensitivity else {}).items():
@@ -128,7 +128,7 @@ def _as_array(table: pl.DataFrame) -> np.ndarray:
 
 
 def _summary(fit: Fit) -> dict[str, Any]:
-    provenance, inputs = dict(fit.provenance), fit.source.inputs()
+    provenance, inputs = dict(fit.provenance), fit.inputs
     return {
         "n_variants": len(fit.pip),
         "n_possible": fit.n_variants,
@@ -150,6 +150,6 @@ def _summary(fit: Fit) -> dict[str, Any]:
         "warnings": fit.warnings,
         "data_warnings": fit.data_warnings,
         "provenance": provenance,
-        "labels_are_ids": fit.source.label(0) == inputs["variant_id"][0],
+        "labels_are_ids": fit.label(0) == inputs["variant_id"][0],
         "input_columns": column_types(inputs),
     }

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource, from_triangle
 from finelocus.io.ld.source import damaged
 from finelocus.io.ld.variants import variant_table
-from finelocus.kernels.rows import Integers
 
 _HEADER = struct.Struct("<7sQIIBQ")  # magic, bytes in the file, people, variants, code of the width, start of values
 _BYTES_PER_VALUE = {0: 2, 1: 4, 2: 8, 3: 1}

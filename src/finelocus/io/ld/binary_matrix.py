@@ -9,11 +9,11 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource, from_triangle
 from finelocus.io.ld.source import damaged
 from finelocus.io.ld.variants import from_ids
-from finelocus.kernels.rows import Integers
 from finelocus.ld import check_matrix_size
 
 _UNREADABLE = (OSError, ValueError, EOFError, KeyError, BadZipFile, zlib.error)

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.source import LDSource, Panel, crc32_of, labels_for, rows_of
 from finelocus.io.ld.variants import read_variant_list
-from finelocus.kernels.rows import Integers
 from finelocus.ld import MatrixLD, check_matrix_size
 
 _PACKING = {".gz", ".bgz", ".bin", ".npy", ".npz", ".txt", ".tsv", ".csv", ".ld", ".matrix", ".mat", ".vcor1"}

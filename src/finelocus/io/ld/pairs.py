@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import UNSIGNED_REMEDY, MatrixSource
 from finelocus.io.ld.variants import from_ids, variant_table
 from finelocus.io.text import as_numbers, open_table
-from finelocus.kernels.rows import Integers
 
 #: For each column of the variant table, the stems to which a header adds _A and _B, or 1 and 2.
 _STEMS = {

@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.variants import span, variant_table, within
 from finelocus.io.region import Region
-from finelocus.kernels.rows import Floats, Integers
 from finelocus.ld import BLOCK_CELLS, LD, GenotypeLD, MatrixLD
 
 MAX_GENOTYPES = 60_000_000_000  # people times variants in one locus, at a byte each

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource
 from finelocus.io.ld.variants import from_ids
 from finelocus.io.text import MISSING, read_blocks
-from finelocus.kernels.rows import Integers
 from finelocus.ld import check_matrix_size
 
 _OPENING_LINES = 12

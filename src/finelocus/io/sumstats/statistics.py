@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finelocus import pvalues
 from finelocus.errors import InputError
 from finelocus.io.sumstats.columns import Columns, column
+from finelocus.results import pvalues
 
 Floats = NDArray[np.float64]
 LN10 = math.log(10)

@@ -1,0 +1,1 @@
+"""From a Model to the evidence at each count: by enumeration, or by sampling."""

@@ -1,0 +1,1 @@
+"""From loci and priors to results."""

@@ -1,1 +1,0 @@
-"""From a Locus to a Fit."""

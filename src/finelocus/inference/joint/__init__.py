@@ -1,1 +1,0 @@
-"""Several traits or ancestries in one model."""

@@ -1,0 +1,56 @@
+"""Predict each z from the others, in time linear in the number of variants."""
+
+import numpy as np
+
+from finelocus.arrays import Floats, Integers, Singles
+from finelocus.kernels.factors import Sketch, pivoted_cholesky
+from finelocus.ld import LDRows
+
+N_PIVOTS = 64
+PROXIES = 3
+MIN_PIVOT_VARIANCE = 0.01  # a smaller pivot would magnify rounding in the LD
+SHARED_NOISE = 0.5  # of the noise from missing samples, the part that neighbours have in common
+
+
+def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats, width: int = N_PIVOTS) -> Sketch:
+    """Factor the covariance of z, which has extra variance from ``missing`` samples, and some of its ``own``."""
+    size, width = len(z), min(width, len(z))
+    rows, factors = np.empty((2, width, size), np.float32)
+    noise = missing + own
+    variance, floor = (1 + noise).astype(np.float32), (MIN_PIVOT_VARIANCE + noise).astype(np.float32)
+    pivots, scores = np.empty(width, np.int64), np.empty(width, np.float32)
+    closest = np.zeros(size, np.int32), np.zeros(size, np.float32)
+    sketch = Sketch(pivots, rows, factors, scores, z.astype(np.float32), variance, *closest)
+    rank = pivoted_cholesky(
+        ld.source, (SHARED_NOISE * missing).astype(np.float32), floor, sketch, np.empty((2, size), np.float32)
+    )
+    return sketch._replace(pivots=pivots[:rank], rows=rows[:rank], factors=factors[:rank], scores=scores[:rank])
+
+
+def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
+    """Ω, the inverse covariance of these variants' z, with ``variance`` added to its diagonal.
+
+    Given the others, z_j misses its prediction by (Ω z)_j / Ω_jj, with variance 1 / Ω_jj. (Ω z)_j is the effect that
+    variant j would need for the LD to explain z.
+    """
+    covariance = ld.among(variants) + np.diag(variance)
+    try:
+        np.linalg.cholesky(covariance - np.diag(variance / 2))
+    except np.linalg.LinAlgError:  # rounded or pairwise LD is not positive definite
+        covariance += np.eye(len(variants)) * (variance.min() - 2 * min(np.linalg.eigvalsh(covariance)[0], 0))
+    return np.linalg.inv(covariance).astype(np.float64, copy=False)
+
+
+def closest_proxies(rows: Singles) -> Integers:
+    """The few variants in closest LD with each row's own, which is among them."""
+    return np.argpartition(-np.abs(rows), min(PROXIES, rows.shape[1] - 1), axis=1)[:, : PROXIES + 1].ravel()
+
+
+def predict_all(ld: LDRows, sketch: Sketch, z: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Each z's expectation and variance: given the pivots, and for a pivot given the rest and its closest proxies."""
+    expected, spread = z - sketch.residual, np.maximum(sketch.variance, 0) + variance.min()
+    near = np.concatenate([sketch.pivots, np.setdiff1d(closest_proxies(sketch.rows), sketch.pivots)])
+    precision = precision_among(ld, near, variance[near])[: len(sketch.pivots)]
+    spread[sketch.pivots] = 1 / precision.diagonal()
+    expected[sketch.pivots] = z[sketch.pivots] - precision @ z[near] / precision.diagonal()
+    return expected, spread

@@ -1,0 +1,1 @@
+"""Every term of the Bayes factor, for one study or many."""

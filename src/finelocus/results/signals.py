@@ -1,0 +1,197 @@
+"""Signals and credible sets.
+
+A signal is a group of variants that stand in for one another as the cause of one association. The groups are formed
+once per fit, so that a signal can be followed from one prior to the next.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finelocus.arrays import Floats, Integers, Singles
+from finelocus.kernels.grouping import group_variants, grow_set
+from finelocus.locus import GENOME_WIDE_Z
+from finelocus.results.evidence import Evidence, Posterior
+
+MIN_PURITY = 0.5
+MIN_PROBABILITY = 0.1  # of a signal that is reported without being genome-wide significant
+GROUPING_DRAWS = 512
+TIE = 1e-6  # within which two variants' r is 1 and their z the same
+WEAK_Z = 3.29  # two-sided p = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class CredibleSet:
+    """Variants of which at least one is causal, with the stated probability."""
+
+    members: Integers  #: rows of the input, most probable first
+    coverage: float  #: the posterior probability actually reached
+    min_abs_r: float  #: the weakest correlation between two members
+
+    @property
+    def lead(self) -> int:
+        """The most probable member."""
+        return int(self.members[0])
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __repr__(self) -> str:
+        reached = f"coverage={self.coverage:.3f}, min_abs_r={self.min_abs_r:.2f}"
+        return f"CredibleSet(lead={self.lead}, size={len(self)}, {reached})"
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """One association. Signals with a credible set come first, and share its number."""
+
+    number: int  #: from 1
+    group: int  #: identifies the signal under every count prior to which the fit is reweighted without sampling more
+    lead: int  #: row of the input
+    probability: float  #: that one of its variants is causal
+    credible_set: CredibleSet | None
+    reason: str | None  #: why it has no credible set
+    best_set: (
+        CredibleSet  #: the credible set, or else the nearest thing to one, which falls short in coverage or purity
+    )
+    marginal_z: float  #: the lead's score, for the user's effect allele
+    conditional_z: float  #: the same given the leads of the other probable signals
+
+    @property
+    def conditional_only(self) -> bool:
+        """Whether the lead shows an association only once the other signals are allowed for."""
+        return abs(self.marginal_z) < WEAK_Z < abs(self.conditional_z)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The variants that a set could hold under any plausible count prior, and the leads of significant peaks."""
+
+    variants: Integers  # rows of the input
+    z: Floats  # as fitted, but for the user's effect allele
+    ld: Singles
+    group: Integers  # the position here of the first variant in each one's signal
+    draws: Integers  # the evidence's draws, by position here; -1 for any other variant
+
+    @classmethod
+    def grouped(cls, variants: Integers, z: Floats, ld: Singles, evidence: Evidence, counts: Floats) -> Candidates:
+        """Form the signals, weighing the counts as given. ``variants`` come most probable first."""
+        place = np.full(evidence.inclusion.shape[1] + 1, -1)
+        place[variants] = np.arange(len(variants))
+        present = np.zeros((len(variants) + 1, GROUPING_DRAWS), np.uint8)
+        present[place[evidence.resampled(counts, GROUPING_DRAWS)], np.arange(GROUPING_DRAWS)[:, None]] = 1
+        group = np.empty(len(variants), np.int64)
+        group_variants(
+            ld, counts @ evidence.inclusion[:, variants], present, present.sum(axis=1, dtype=np.int64), group
+        )
+        return cls(variants, z, ld, group, place[evidence.draws])
+
+    @cached_property
+    def _crowded(self) -> Integers:
+        """The draws that hold two variants of one signal."""
+        groups = np.sort(np.append(self.group, -1)[self.draws], axis=1)
+        return np.flatnonzero(((groups[:, 1:] == groups[:, :-1]) & (groups[:, 1:] >= 0)).any(axis=1))
+
+    def probability_by_count(self, evidence: Evidence, group: int) -> Floats:
+        """P(the signal holds a causal variant | K = k, data)."""
+        members, crowded = self.group == group, self._crowded
+        surplus = np.maximum(np.append(members, False)[self.draws[crowded]].sum(axis=1) - 1, 0)
+        twice = np.bincount(evidence.draw_counts[crowded], surplus * evidence.draw_share[crowded], evidence.cap + 1)
+        return np.clip(evidence.inclusion[:, self.variants[members]].sum(axis=1) - twice, 0, 1)
+
+    def probability(self, evidence: Evidence, posterior: Posterior, group: int) -> float:
+        """P(the signal holds a causal variant | data)."""
+        return min(float(posterior.counts @ self.probability_by_count(evidence, group)), 1.0)
+
+    def signals(self, evidence: Evidence, posterior: Posterior, coverage: float) -> list[Signal]:
+        """Every signal that is at all probable, and every significant peak that those leave unexplained."""
+        pip, crowded = posterior.pip[self.variants], self._crowded
+        weight = evidence.draw_share[crowded] * posterior.counts[evidence.draw_counts[crowded]]
+        growth = _Growth(self, pip, self.draws[crowded], weight)
+        groups = np.flatnonzero(np.bincount(self.group, pip) >= MIN_PROBABILITY)
+        pure = {int(group): growth.grow(int(group), MIN_PURITY) for group in groups}
+        # Signals are numbered by the coverage that they can reach, so numbers have no gaps and do not depend on it.
+        ranked = sorted(pure, key=lambda g: (-min(pure[g][1][0, -1], 0.995), -abs(self.z[pure[g][0][0]])))
+        chances = {g: self.probability(evidence, posterior, g) for g in ranked}
+        leads = {g: int(pure[g][0][0]) for g in ranked}
+        given = [leads[g] for g in ranked if chances[g] >= 0.5]
+        for peak in self._unexplained_peaks(list(leads.values())):
+            if (group := int(self.group[peak])) not in leads:
+                leads[group], pure[group] = peak, growth.grow(group, MIN_PURITY)
+                chances[group] = self.probability(evidence, posterior, group)
+        signals = []
+        for number, (group, lead) in enumerate(leads.items(), 1):
+            best, reason = growth.cut(*pure[group], coverage), None
+            if best.coverage < coverage and chances[group] >= coverage:
+                best = growth.cut(*growth.grow(group, 0.0), coverage)
+                reason = f"its {coverage:.0%} set is impure: some members have |r| = {best.min_abs_r:.2f}"
+            elif best.coverage < coverage:
+                best = growth.cut(*pure[group], coverage * best.coverage)
+                shown = f"{np.floor(100 * chances[group]) / 100:.2f}" if chances[group] >= 0.01 else "under 0.01"
+                reason = f"its probability, {shown}, is below the coverage of {coverage:.0%}"
+            conditional = self._conditional_z([other for other in given if other != lead])[lead]
+            found = None if reason else best
+            signals.append(
+                Signal(
+                    number,
+                    group,
+                    int(self.variants[lead]),
+                    chances[group],
+                    found,
+                    reason,
+                    best,
+                    float(self.z[lead]),
+                    float(conditional),
+                )
+            )
+        return signals
+
+    def _conditional_z(self, given: list[int]) -> Floats:
+        if not given:
+            return self.z
+        rows = self.ld[given].astype(np.float64)
+        slopes = np.linalg.inv(rows[:, given] + 1e-4 * np.eye(len(given))) @ rows
+        return (self.z - self.z[given] @ slopes) / np.sqrt(np.maximum(1 - (slopes * rows).sum(axis=0), 0.02))
+
+    def _unexplained_peaks(self, leads: list[int]) -> list[int]:
+        peaks: list[int] = []
+        while True:
+            strength = np.minimum(np.abs(self._conditional_z(leads + peaks)), np.abs(self.z))
+            strength[np.abs(self.ld[leads + peaks]).max(axis=0, initial=0) >= MIN_PURITY] = 0
+            if strength.max() < GENOME_WIDE_Z:
+                return peaks
+            peaks.append(int(strength.argmax()))
+
+
+@dataclass(frozen=True, eq=False)
+class _Growth:
+    """Grows sets under one posterior."""
+
+    candidates: Candidates
+    pip: Floats
+    draws: Integers
+    weight: Floats
+
+    def grow(self, group: int, purity: float) -> tuple[Integers, Floats]:
+        """A signal's variants in order of entry, and in two rows the coverage and the purity after each."""
+        members = np.flatnonzero(self.candidates.group == group)
+        order, path = members[np.argsort(-self.pip[members], kind="stable")], np.empty((2, len(members)))
+        rank = np.empty(len(self.pip) + 1, np.int64)
+        taken = grow_set(self.candidates.ld, order, self.pip, self.draws, self.weight, purity, rank, path)
+        return order[:taken], path[:, :taken]
+
+    def cut(self, order: Integers, path: Floats, coverage: float) -> CredibleSet:
+        """The shortest set on the path that reaches the coverage and splits no tie, or else the whole path."""
+        size, ld, z = (
+            min(int(np.searchsorted(path[0], coverage)) + 1, len(order)),
+            self.candidates.ld,
+            self.candidates.z,
+        )
+        last, later = order[size - 1], order[size:]
+        same_z = np.abs(np.abs(z[later]) - abs(z[last])) <= TIE * abs(z[last])
+        tied = (self.pip[later] >= self.pip[last] * (1 - TIE)) | (same_z & (np.abs(ld[last, later]) > 1 - 10 * TIE))
+        size += int(np.flatnonzero(tied)[-1]) + 1 if tied.any() else 0
+        return CredibleSet(self.candidates.variants[order[:size]], float(path[0, size - 1]), float(path[1, size - 1]))

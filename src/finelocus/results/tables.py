@@ -1,0 +1,83 @@
+"""A Fit as polars tables."""
+
+import numpy as np
+import polars as pl
+
+from finelocus.results.fit import Fit
+
+FIRST_COLUMNS = (
+    *("variant_id", "chromosome", "position", "effect_allele", "other_allele"),
+    *("z", "pip", "pip_mcse", "credible_set", "status"),
+)
+SIGNAL_SCHEMA = {
+    "signal": pl.Int64,
+    "lead": pl.String,
+    "probability": pl.Float64,
+    "has_set": pl.Boolean,
+    "size": pl.Int64,
+    "coverage": pl.Float64,
+    "min_abs_r": pl.Float64,
+    "lead_pip": pl.Float64,
+    "marginal_z": pl.Float64,
+    "conditional_z": pl.Float64,
+    "conditional_only": pl.Boolean,
+    "reason": pl.String,
+    "members": pl.String,
+}
+
+
+def variant_table(fit: Fit) -> pl.DataFrame:
+    """A row per input variant."""
+    in_set = np.full(len(fit.pip), np.nan)
+    for number, credible_set in enumerate(fit.credible_sets, 1):
+        in_set[credible_set.members] = number
+    details = fit.details
+    results = {"pip": fit.pip, "pip_mcse": fit.pip_mcse, "credible_set": in_set}
+    results |= details.effect_columns(fit.evidence, fit.posterior)
+    results |= {"expected_z": details.expected_z, "expected_z_sd": details.expected_z_sd}
+    table = fit.inputs.with_columns(pl.Series(name, values, nan_to_null=True) for name, values in results.items())
+    return table.with_columns(pl.col("credible_set").cast(pl.Int64)).select(*FIRST_COLUMNS, pl.exclude(FIRST_COLUMNS))
+
+
+def signal_table(fit: Fit) -> pl.DataFrame:
+    """A row per signal. For one without a credible set, the set's columns describe the nearest thing to one."""
+    ids = fit.inputs["variant_id"]
+    rows = [
+        (
+            *(s.number, ids[s.lead], s.probability, s.credible_set is not None),
+            *(len(s.best_set), s.best_set.coverage, s.best_set.min_abs_r, fit.pip[s.lead]),
+            *(s.marginal_z, s.conditional_z, s.conditional_only, s.reason, ",".join(ids[s.best_set.members])),
+        )
+        for s in fit.signals
+    ]
+    return pl.DataFrame(rows, schema=SIGNAL_SCHEMA, orient="row")
+
+
+def credible_set_table(fit: Fit) -> pl.DataFrame:
+    """A row per credible set."""
+    table = signal_table(fit).filter("has_set").drop("has_set", "reason").rename({"signal": "credible_set"})
+    first = ("credible_set", "lead", "size", "coverage", "min_abs_r")
+    return table.select(*first, pl.exclude(first))
+
+
+def count_table(fit: Fit) -> pl.DataFrame:
+    """A row per count of causal variants."""
+    columns = {
+        "k": np.arange(len(fit.count_prior)),
+        "prior": fit.count_prior,
+        "posterior": fit.count_posterior,
+        "log_evidence": fit.log_evidence,
+        "log_evidence_mcse": fit.log_evidence_mcse,
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def configuration_table(fit: Fit) -> pl.DataFrame:
+    """A row per listed configuration, most probable first."""
+    ids = fit.inputs["variant_id"]
+    rows = [
+        (",".join(ids[j] for j in c.members), len(c.members), c.prior, c.log_bf, c.posterior)
+        for c in fit.configurations
+    ]
+    schema = {"members": pl.String, "k": pl.Int64, "prior": pl.Float64, "log_bf": pl.Float64, "posterior": pl.Float64}
+    return pl.DataFrame(rows, schema=schema, orient="row")
