@@ -1,10 +1,13 @@
 import gzip
+import zipfile
+from itertools import product
+from unittest.mock import Mock
 
 import pytest
+import xopen
 
 from finelocus import InputError
-from finelocus.io import text
-from finelocus.io.text import read_table
+from finelocus.io.text import files, find_separator, read_table
 
 CLEAN = "id\tallele\tbeta\nrs1\tA\t0.5\nrs2\tC\t-1e-3\nrs3\tG\tNA\n"
 ROWS = [("rs1", "A", "0.5"), ("rs2", "C", "-1e-3"), ("rs3", "G", "NA")]
@@ -41,7 +44,7 @@ def write(tmp_path, content):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_every_way_of_saving_gives_the_same_table(tmp_path, monkeypatch, way, pack, block_bytes):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(files, "BLOCK_BYTES", block_bytes)
     table = read_table(write(tmp_path, pack(SAVED_AS[way].encode())))
     assert table.columns == ["id", "allele", "beta"]
     assert table.rows() == ROWS
@@ -67,15 +70,43 @@ def test_row_names_from_r(tmp_path):
 @pytest.mark.parametrize("row", ["rs9\t1\n", "rs9\tA\t1\t2\n"])
 @pytest.mark.parametrize("before", [0, 500])
 def test_ragged_row_is_named_by_line(tmp_path, monkeypatch, row, before):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
     path = write(tmp_path, "Title\n\nid\tallele\tbeta\n" + "rs4\tA\t1\n" * before + row + "rs5\tA\t1\n" * 3)
     with pytest.raises(InputError, match=rf"table.txt, line {before + 4}:"):
         read_table(path)
 
 
-def test_truncated_gzip(tmp_path):
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zst"])
+def test_compression_is_known_by_content_and_truncation_is_refused(tmp_path, ending):
+    with xopen.xopen(tmp_path / f"table.{ending}", "wt", threads=0) as file:
+        file.write(CLEAN)
+    packed = (tmp_path / f"table.{ending}").read_bytes()
+    assert read_table(tmp_path / f"table.{ending}").rows() == ROWS
+    assert read_table(write(tmp_path, packed)).rows() == ROWS
+    assert read_table(write(tmp_path, CLEAN).rename(tmp_path / f"unpacked.{ending}")).rows() == ROWS
     with pytest.raises(InputError, match=r"table.txt is truncated"):
-        read_table(write(tmp_path, gzip.compress(CLEAN.encode())[:-12]))
+        read_table(write(tmp_path, packed[:-12]))
+
+
+@pytest.mark.parametrize("error", [MemoryError(), ValueError("Allocation error : not enough memory")])
+def test_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch, error):
+    monkeypatch.setattr(xopen, "xopen", Mock(side_effect=error))
+    with pytest.raises(MemoryError, match=r"table.txt"):
+        read_table(write(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.csv"])
+def test_excel_is_named(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / name, "w") as book:
+        book.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(InputError, match="Excel"):
+        read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(("separator", "point"), [*product("\t; ", ".,"), (",", "."), (", ", ".")])
+@pytest.mark.parametrize("widths", [(4, 4, 4, 4), (1, 2, 3, 4), (4, 3, 2, 1)])
+def test_separator_of_a_matrix(separator, point, widths):
+    assert find_separator([separator.join([f"0{point}5"] * width) for width in widths]) == separator[0]
 
 
 def test_bgzip_cut_between_blocks(tmp_path):

@@ -7,9 +7,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from finelocus import InputError, read_sumstats
-from finelocus.io import text
 from finelocus.io.sumstats import iter_sumstats, load_sumstats, sources
 from finelocus.io.sumstats.read import SCHEMA
+from finelocus.io.text import files
 
 REGION = "chr2:1,000-1,500"
 
@@ -25,7 +25,7 @@ def study():
 
 
 def test_every_kind_of_source_gives_one_table(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 220_000)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 220_000)
     monkeypatch.setattr(sources, "CHUNK_ROWS", 11_000)
     study.write_csv(tmp_path / "gwas.csv")
     study.write_parquet(tmp_path / "gwas.parquet")
@@ -44,7 +44,7 @@ def test_tabix_gives_the_same_rows_without_streaming(study, tmp_path, monkeypatc
     pysam = pytest.importorskip("pysam")
     study.write_csv(tmp_path / "gwas.tsv", separator="\t")
     path = pysam.tabix_index(str(tmp_path / "gwas.tsv"), seq_col=0, start_col=1, end_col=1, line_skip=1, csi=csi)
-    monkeypatch.setattr(text, "BLOCK_BYTES", "streaming would fail")
+    monkeypatch.setattr(files, "BLOCK_BYTES", "streaming would fail")
     assert_frame_equal(read_sumstats(path, region=REGION), read_sumstats(study, region=REGION))
 
 
@@ -67,7 +67,7 @@ def test_files_without_positions_are_selected_by_id(load):
 
 
 def test_rows_without_ids_are_numbered_across_chunks(load, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 4)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 4)
     sumstats = load("z", "1.5", "NA", "-2.5")
     assert not sumstats.ids_given
     assert sumstats.table["variant_id"].to_list() == ["v1", "v2", "v3"]
