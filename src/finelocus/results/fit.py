@@ -83,6 +83,30 @@ class Fit:
         """What messages call a variant."""
         return self.source.label(variant)
 
+    @property
+    def is_reweighted(self) -> bool:
+        return bool(self.provenance.get("reweighted"))
+
+    @property
+    def is_part(self) -> bool:
+        return "part_of_joint" in self.provenance
+
+    @property
+    def is_combined(self) -> bool:
+        return "studies" in self.provenance
+
+    @property
+    def study_names(self) -> tuple[str, ...]:
+        return tuple(self.provenance.get("studies") or self.provenance.get("part_of_joint", ()))
+
+    @property
+    def used(self) -> Any:
+        return ~self.inputs["status"].str.starts_with("dropped: ").to_numpy()
+
+    @property
+    def conditioned_on(self) -> tuple[int, ...]:
+        return tuple((self.inputs["status"] == "dropped: conditioned on").arg_true())
+
     @cached_property
     def _log_prior(self) -> Floats:
         return self.settings.count_prior.log_pmf(self.evidence.cap, self.n_variants)

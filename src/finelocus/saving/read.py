@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ class Saved:
     arrays: dict[str, np.ndarray]
     table: pl.DataFrame
     labels_are_ids: bool
+    reread: Any = field(default=None, kw_only=True)
 
     def details(self) -> Details:
         return Details(**arrays_for("details", self.arrays))
@@ -61,6 +62,8 @@ class Saved:
     def _locus(self) -> Any:
         from finelocus.prepare.read import reread  # the readers are slow to import
 
+        if self.reread:
+            return self.reread()
         locus = reread(self.provenance)
         locus.provenance = {name: value for name, value in self.provenance.items() if name != "reweighted"}
         return locus
@@ -88,7 +91,7 @@ def read_fit(folder: Path, summary: dict[str, Any]) -> Fit:
     return _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS)
 
 
-def from_bytes(data: bytes, name: str = "The stored fit") -> Fit:
+def from_bytes(data: bytes, name: str = "The stored fit", reread: Any = None) -> Fit:
     """The inverse of ``to_bytes``. ``name`` is what a message calls the data."""
     try:
         arrays = _arrays(io.BytesIO(data))
@@ -96,7 +99,8 @@ def from_bytes(data: bytes, name: str = "The stored fit") -> Fit:
     except (BadZipFile, zlib.error, EOFError, KeyError, ValueError):
         raise InputError(f"{name} is damaged. Restore it, or fit again.") from None
     check_format(summary["format_version"], name)
-    return _fit(summary, arrays, arrays.pop("inputs").tobytes())
+    fit = _fit(summary, arrays, arrays.pop("inputs").tobytes())
+    return replace(fit, source=replace(fit.source, reread=reread))  # type: ignore[type-var]
 
 
 def _verify(folder: Path, checksums: dict[str, str]) -> None:
