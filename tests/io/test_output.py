@@ -127,3 +127,20 @@ def test_running_out_of_room_leaves_the_earlier_results(tmp_path):
 def test_checking_a_folder_leaves_nothing(tmp_path):
     check_folder(tmp_path / "new", "fit", ["a"])
     assert not contents(tmp_path)
+
+
+def test_other_data_and_edits_are_replaced_only_when_asked(tmp_path):
+    def save(region, **options):
+        with staged(tmp_path, "fit", made_from={"input files": ("abc",), "region": region}, **options) as stage:
+            stage.write("a", region)
+
+    save("1")
+    save("1")
+    with pytest.raises(InputError, match=r"differs in its region\. .* --overwrite"):
+        save("2")
+    (tmp_path / "a").write_text("my notes")
+    with pytest.raises(InputError, match="a has been edited"):
+        save("1")
+    assert (tmp_path / "a").read_text() == "my notes"
+    save("2", overwrite=True)
+    assert (tmp_path / "a").read_text() == "2"

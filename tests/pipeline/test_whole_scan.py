@@ -117,7 +117,9 @@ def test_a_table_from_another_run_is_refused_until_merged_again(finished, tmp_pa
     for name in ("loci", "counts"):
         with pytest.raises(fl.InputError, match="from another run"):
             fl.load_scan(out).table(name)
-    assert files(merge_scan(out, report=False).folder) == files(finished.folder)
+    with pytest.raises(fl.InputError, match=r"loci.tsv has been edited"):
+        merge_scan(out, report=False)
+    assert files(merge_scan(out, report=False, overwrite=True).folder) == files(finished.folder)
 
 
 def test_a_replaced_plan_is_refused(study, tmp_path):

@@ -5,12 +5,18 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
 MAX_WIDTH = 120
+QUIET_SECONDS = 3.0  # before any progress is shown
+MAX_SECONDS_BETWEEN_LINES = 300.0
 
 
 def printable(text: str) -> str:
@@ -64,3 +70,50 @@ def announce_compilation() -> None:
         say("Compiling the sampler. To do this only once, set FINELOCUS_CACHE to a writable folder.", err=True)
     elif not any(folder.rglob("*.nbi")):
         say("First run: compiling the sampler, once. This can take a minute; later runs start at once.", err=True)
+
+
+@dataclass
+class Status:
+    """What a command is doing. Call it with the number of pieces done, and the number in all if that is known."""
+
+    doing: str
+    count: str = ""
+    started: float = field(default_factory=time.monotonic)
+
+    def step(self, doing: str) -> None:
+        """Begin another stage."""
+        self.doing, self.count = doing, ""
+
+    def __call__(self, done: int, total: int | None = None) -> None:
+        self.count = f": {done:,}" + (f" of {total:,}" if total else "")
+
+    def __str__(self) -> str:
+        minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
+        return printable(f"{self.doing}{self.count} ({minutes}:{seconds:02} so far)")
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Status]:
+    """Show a status on standard error once work has lasted a few seconds, whether or not the work reports anything.
+
+    A terminal gets one line, rewritten in place. A log gets lines at lengthening intervals.
+    """
+    status, finished, stream = Status(doing), threading.Event(), sys.stderr
+
+    def show() -> None:
+        wait, live = QUIET_SECONDS, stream.isatty()
+        while not finished.wait(wait):
+            line = f"\r\x1b[K{str(status)[: shutil.get_terminal_size().columns - 1]}" if live else str(status)
+            with suppress(OSError):  # the work goes on if nobody is listening
+                click.echo(line, stream, nl=not live)
+            wait = 0.5 if live else min(1.5 * wait, MAX_SECONDS_BETWEEN_LINES)
+        if live:
+            click.echo("\r\x1b[K", stream, nl=False)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield status
+    finally:
+        finished.set()
+        thread.join()

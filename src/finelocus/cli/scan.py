@@ -137,11 +137,12 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
 @click.command("merge")
 @folder_argument
 @shared.report
-def merge(folder: Path, **options: Any) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace tables that have been edited.")
+def merge(folder: Path, overwrite: bool, **options: Any) -> None:
     """Write the tables and the report. A locus that has not finished is listed as failed."""
     from finelocus.pipeline import merge_scan
 
-    _finish(merge_scan(folder, **shared.save_options(options)), folder)
+    _finish(merge_scan(folder, overwrite=overwrite, **shared.save_options(options)), folder)
 
 
 class ScanOrStep(click.Command):

@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,21 +20,33 @@ import polars as pl
 from finelocus import __version__
 from finelocus.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY = "summary.json"
 MISSING = "NA"
+PARTIAL = ".partial-"  # begins the name of whatever is still being written
+END_BYTES = 1 << 22
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _NEEDS_APOSTROPHE = r"^(\s*[=@]|\s*[+\-].|'|NA$|$)"  # a lone - is an allele, and no formula
 _NEEDS_QUOTES = r'"|[,;]\s*[=@+\-]'  # a spreadsheet may split unquoted text at commas too
+_SPECIAL = rf"{_NEEDS_APOSTROPHE}|{_NEEDS_QUOTES}|[\\\t\n\r\x00]"
+_TRANSLATION = str.maketrans(_ESCAPES)
 
 Content = pl.DataFrame | str | bytes
+MadeFrom = Mapping[str, Any]
 
 
-def _escaped(text: pl.Expr) -> pl.Expr:
-    text = text.cast(pl.String).str.replace_many(_ESCAPES)
-    text = pl.when(text.str.contains(_NEEDS_APOSTROPHE)).then("'" + text).otherwise(text)
-    quoted = '"' + text.str.replace_all('"', '""', literal=True) + '"'
-    return pl.when(text.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(text)
+def _escaped(text: str) -> str:
+    """One cell of text, as ``write_table`` writes it."""
+    text = text.translate(_TRANSLATION)
+    text = "'" + text if re.search(_NEEDS_APOSTROPHE, text) else text
+    return '"' + text.replace('"', '""') + '"' if re.search(_NEEDS_QUOTES, text) else text
+
+
+def _escaped_column(text: pl.Series) -> pl.Series:
+    """Almost every column needs no change, which one search shows."""
+    text = text.cast(pl.String)
+    special = text.filter(text.str.contains(_SPECIAL)).unique()
+    return text.replace(special, [_escaped(cell) for cell in special]) if len(special) else text
 
 
 def _unescaped(text: pl.Expr) -> pl.Expr:
@@ -49,12 +62,14 @@ def write_table(table: pl.DataFrame, file: Path | IO[bytes], *, header: bool = T
     for name, kind in table.schema.items():
         if kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration):
             raise InputError(f"The column {name} holds {kind}, which a table cannot. Make it text, or leave it out.")
-    cells = [
-        _escaped(pl.nth(place)) if kind in (pl.String, pl.Categorical, pl.Enum) else pl.nth(place)
-        for place, kind in enumerate(table.dtypes)
-    ]
-    names = pl.select(_escaped(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
-    table = table.select(cell.alias(name) for cell, name in zip(cells, names, strict=True)).fill_nan(None)
+    columns = []
+    for column in table.iter_columns():
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = _escaped_column(column)
+        elif column.dtype.is_float() and np.isnan(column.sum()):
+            column = column.fill_nan(None)
+        columns.append(column.alias(_escaped(column.name)))
+    table = pl.DataFrame(columns)
     table.write_csv(file, separator="\t", null_value=MISSING, include_header=header, quote_style="never")
 
 
@@ -99,9 +114,14 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def sha256(path: Path) -> str:
+def sha256(path: Path, *, whole: bool = True) -> str:
+    """The checksum of a file, or if not ``whole`` that of its size and its two ends."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        if whole:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        head, size = file.read(END_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(size - END_BYTES, 0))
+        return hashlib.sha256(str(size).encode() + head + file.read()).hexdigest()
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -149,19 +169,28 @@ class Staging:
 
 
 @contextmanager
-def staged(folder: str | os.PathLike[str], kind: str, *, record: str = SUMMARY) -> Iterator[Staging]:
+def staged(
+    folder: str | os.PathLike[str],
+    kind: str,
+    *,
+    record: str = SUMMARY,
+    made_from: MadeFrom | None = None,
+    overwrite: bool = False,
+) -> Iterator[Staging]:
     """Collect files under temporary names, and move them into ``folder`` once all are whole.
 
     The file ``record`` lists them with their checksums, and says what ``kind`` of results they are, such as "fit".
-    Only files that an earlier record of that kind lists are ever replaced or removed.
+    Only files that an earlier record of that kind lists are ever replaced or removed. Without ``overwrite``, neither
+    is a file that has been edited, nor one of results with another ``made_from``: plain values that identify the data,
+    under names that a message can use, such as "input files" and "region".
     """
     folder = Path(folder)
-    with _workspace(folder) as temporary:
+    with workspace(folder) as temporary:
         stage = Staging(temporary)
         yield stage
-        earlier = _earlier_files(folder, kind, stage.names, record)
+        earlier = _earlier_files(folder, kind, stage.names, record, made_from, overwrite)
         files = {name: sha256(temporary / name) for name in stage.names}
-        heading = {"format_version": FORMAT_VERSION, "version": __version__, "kind": kind}
+        heading = {"format_version": FORMAT_VERSION, "version": __version__, "kind": kind, "made_from": made_from}
         (temporary / record).write_text(json_text(heading | stage.summary | {"files": files}), encoding="utf-8")
         present = (path for path in folder.iterdir() if path.name in earlier and path.name not in files)
         stale = [path.name for path in present if path.is_file() and sha256(path) == earlier[path.name]]
@@ -169,38 +198,60 @@ def staged(folder: str | os.PathLike[str], kind: str, *, record: str = SUMMARY) 
         _swap(temporary, folder, [record, *files], stale)
 
 
-def check_folder(folder: str | os.PathLike[str], kind: str, names: Iterable[str], *, record: str = SUMMARY) -> None:
+def check_folder(
+    folder: str | os.PathLike[str],
+    kind: str,
+    names: Iterable[str],
+    *,
+    record: str = SUMMARY,
+    made_from: MadeFrom | None = None,
+    overwrite: bool = False,
+) -> None:
     """Raise, before the work is done, what ``staged`` would raise about the folder."""
     folder = Path(folder)
-    with _workspace(folder):
-        _earlier_files(folder, kind, names, record)
+    with workspace(folder):
+        _earlier_files(folder, kind, list(names), record, made_from, overwrite)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write one file, which appears complete or not at all."""
+    with workspace(path.parent) as temporary:
+        with (temporary / path.name).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary / path.name, path)
 
 
 @contextmanager
-def _workspace(folder: Path) -> Iterator[Path]:
-    """A temporary folder inside ``folder``. Folders made for it are removed again if they stay empty."""
-    made: list[Path] = []
+def workspace(folder: Path) -> Iterator[Path]:
+    """A temporary folder inside ``folder``, from which finished files are renamed into place.
+
+    A failure to write becomes one message. If ``folder`` was made for the purpose and stays empty, it is removed.
+    """
+    made = False
     try:
-        made = [folder] if not folder.exists() else []
+        made = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as temporary:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=PARTIAL) as temporary:
             yield Path(temporary)
     except OSError as error:
         cause = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror or error
         raise InputError(f"Cannot write to {folder}: {cause}. Choose another folder, or make room.") from None
     finally:
-        for path in made:
-            if path.is_dir() and not any(path.iterdir()):
-                path.rmdir()
+        if made and folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
 
 
-def _earlier_files(folder: Path, kind: str, names: Iterable[str], record: str) -> dict[str, str]:
+def _earlier_files(
+    folder: Path, kind: str, names: list[str], record: str, made_from: MadeFrom | None, overwrite: bool
+) -> dict[str, str]:
     """The files that an earlier run left, with checksums. Refuses to go on if anything else is in the way."""
     try:
         summary = json.loads((folder / record).read_bytes())
         earlier, earlier_kind = {**summary["files"], record: ""}, summary["kind"]
     except (OSError, ValueError, KeyError, TypeError):
-        earlier, earlier_kind = {}, kind
+        summary, earlier, earlier_kind = {}, {}, kind
     if earlier_kind != kind:
         raise InputError(f"{folder} holds the results of a {earlier_kind}, not a {kind}. Choose another folder.")
     for name in (record, *names):
@@ -209,7 +260,26 @@ def _earlier_files(folder: Path, kind: str, names: Iterable[str], record: str) -
                 f"{folder / name} would be overwritten, and nothing shows that finelocus wrote it. "
                 "Move it away, or choose another folder."
             )
+    if earlier and not overwrite and (loss := _loss(folder, summary, names, made_from)):
+        raise InputError(f"{loss}. Choose another folder, or give --overwrite (overwrite=True) to replace it.")
     return earlier
+
+
+def _loss(folder: Path, earlier: Mapping[str, Any], names: list[str], made_from: MadeFrom | None) -> str | None:
+    """What running an earlier analysis again could not bring back, if its files were replaced by these."""
+    if made_from is not None:
+        before = earlier.get("made_from")
+        if not isinstance(before, dict):
+            return f"{folder} holds a {earlier['kind']} that may be of other data"
+        now = _plain(made_from)
+        if differing := [name for name in now | before if now.get(name) != before.get(name)]:
+            return f"{folder} holds another {earlier['kind']}, which differs in its {' and '.join(differing)}"
+    # After a run that was killed while it renamed its files, those that are left are its predecessor's.
+    waiting = {path.name for old in folder.glob(f"{PARTIAL}*/*/{SUMMARY}") for path in old.parents[1].iterdir()}
+    for name in names:
+        if name not in waiting and (folder / name).is_file() and sha256(folder / name) != earlier["files"][name]:
+            return f"{folder / name} has been edited since it was written"
+    return None
 
 
 def _swap(temporary: Path, folder: Path, names: list[str], stale: list[str]) -> None:

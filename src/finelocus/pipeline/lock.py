@@ -1,6 +1,5 @@
 """Keep two scans out of one folder. The system frees the lock when its process ends, however it ends."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,6 +19,10 @@ def locked(folder: Folder, *, shared: bool = False) -> Iterator[None]:
     if path in _held.get():
         yield
         return
+    if os.name != "posix":
+        raise InputError("Running a scan needs Linux or macOS. On Windows, use WSL.")
+    import fcntl
+
     with ExitStack() as stack:
         try:
             made = [parent for parent in path.parents if not parent.exists()]

@@ -13,8 +13,8 @@ from finelocus.io.output import Staging, column_types, read_table, staged, write
 from finelocus.locus import DROPPED
 from finelocus.pipeline import learn
 from finelocus.pipeline.lock import locked_plan
-from finelocus.pipeline.plan import HIT_SCHEMA, NUMBER, PARTIAL, Folder, Plan, batch_name
-from finelocus.pipeline.planning import KIND, make_ready
+from finelocus.pipeline.plan import HIT_SCHEMA, NUMBER, Folder, Plan, batch_name
+from finelocus.pipeline.planning import KIND, clear_partial, make_ready
 from finelocus.pipeline.results import FAILED, OK, SKIPPED, Fits, Scan, load_scan
 from finelocus.pipeline.spool import significant
 from finelocus.pipeline.store import FINDINGS_SCHEMA, locus_tables, read_members
@@ -26,19 +26,18 @@ from finelocus.saving.write import TABLES
 NOT_RUN = "It has not been run. Run the scan, or its part, again."
 
 
-def merge_scan(plan: Plan | Folder, *, report: bool = True, genes: Any = None) -> Scan:
+def merge_scan(plan: Plan | Folder, *, report: bool = True, genes: Any = None, overwrite: bool = False) -> Scan:
     """Write the tables and the report from whatever has finished. A locus that has not is listed as failed."""
     with locked_plan(plan) as plan:
-        _write_results(plan, report, genes)
+        _write_results(plan, report, genes, overwrite)
         return load_scan(plan.folder)
 
 
-def _write_results(plan: Plan, report: bool, genes: Any) -> None:
-    make_ready(plan.folder)
-    for partial in plan.work.glob(f"*/{PARTIAL}*"):
-        partial.unlink(missing_ok=True)
+def _write_results(plan: Plan, report: bool, genes: Any, overwrite: bool) -> None:
+    make_ready(plan.folder, overwrite)
+    clear_partial(plan.folder, *plan.work.glob("*/"))
     blank = {name: table.clear() for name, table in locus_tables("", rehearsal(), None).items()}
-    with staged(plan.folder, KIND) as stage:
+    with staged(plan.folder, KIND, overwrite=True) as stage:
         findings, dropped = _join(plan, blank, stage)
         loci = _loci_table(plan, findings)
         tables = {"loci": loci, "unmapped": _unmapped(plan, loci, dropped)}

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +25,6 @@ from finelocus.pipeline.windows import Window
 STATE = "scan"
 PLAN = "plan.json"
 NUMBER = "__locus__"  # in a batch of statistics, the column that gives each row's locus
-PARTIAL = ".partial-"
 MAX_BATCH = 32  # traits that share one read of the genotypes
 MAX_TAU_LOCI = 200  # from which τ is learned
 LOCI_SCHEMA = {
@@ -44,10 +41,6 @@ HIT_SCHEMA = {
 OVERVIEW_SCHEMA = {"chromosome": pl.String, "position": pl.Int64, "neg_log10_p": pl.Float64}
 
 Folder = str | os.PathLike[str]
-
-
-class CannotWrite(InputError):
-    """The folder of results takes no more, so there is no use in fitting further loci."""
 
 
 @dataclass
@@ -157,29 +150,3 @@ def locus_row(window: Window, batch: int, n_variants: int | None = None, n_signi
     region, counts = window.region, (n_variants, n_significant)
     place = (window.name, region.chromosome, region.start, region.end)
     return (*place, window.trait, window.note, window.skip, None if window.skip else batch, *counts)
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Turn a failure to write into one message."""
-    try:
-        yield
-    except (OSError, pl.exceptions.ComputeError) as error:
-        raise CannotWrite(
-            f"Cannot write to {folder}: {getattr(error, 'strerror', None) or error}. Finished loci are kept. "
-            "Make room, and run the command again."
-        ) from None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """The file appears complete, or not at all."""
-    temporary = path.with_name(PARTIAL + uuid.uuid4().hex)
-    with writing(path.parent):
-        try:
-            with temporary.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,12 @@ import polars as pl
 
 from finelocus import __version__
 from finelocus.errors import InputError
-from finelocus.io.output import SUMMARY, check_folder, json_text
+from finelocus.io.output import PARTIAL, SUMMARY, check_folder, json_text, workspace, write_whole
 from finelocus.pipeline.from_phenotypes import lay_out_phenotypes
 from finelocus.pipeline.from_statistics import lay_out_statistics
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.lock import locked
-from finelocus.pipeline.plan import PARTIAL, PLAN, STATE, Folder, Plan, is_scan, region_of, write_whole, writing
+from finelocus.pipeline.plan import PLAN, STATE, Folder, Plan, is_scan, region_of
 from finelocus.pipeline.settings import ScanSettings
 from finelocus.prepare.provenance import describe_input
 from finelocus.saving.records import REPORT
@@ -39,7 +38,7 @@ def plan_scan(sumstats: Folder | None, ld: Folder, out: Folder, *, overwrite: bo
 
 
 def _planned(files: dict[str, str], settings: ScanSettings, folder: Path, overwrite: bool) -> Plan:
-    make_ready(folder)
+    make_ready(folder, overwrite)
     if clash := next((path for path in files.values() if path in {str(folder / name) for name in OUTPUTS}), None):
         raise InputError(f"{clash} is an input, and would be overwritten. Choose another folder.")
     genome = Genome(files)
@@ -71,18 +70,19 @@ def _planned(files: dict[str, str], settings: ScanSettings, folder: Path, overwr
     return new_plan(folder, lay_out)
 
 
-def make_ready(folder: Path) -> None:
-    """Clear away what a killed run left, and check that the results will overwrite nothing else."""
-    with writing(folder):
-        for partial in folder.glob(f"{PARTIAL}*") if is_scan(folder) else ():
-            # A merge that was killed between removing the old summary and bringing in the new one.
-            if not (folder / SUMMARY).exists() and (partial / SUMMARY).exists() and any(partial.glob(f"*/{SUMMARY}")):
-                os.replace(partial / SUMMARY, folder / SUMMARY)
-            shutil.rmtree(partial)
-    check_folder(folder, KIND, [*OUTPUTS, REPORT])
-    for partial in folder.glob(f"{PARTIAL}*"):
-        if partial.is_dir() and not any(partial.iterdir()):
-            partial.rmdir()
+def make_ready(folder: Path, overwrite: bool) -> None:
+    """Check that the results will overwrite nothing else, nor a table that has been edited."""
+    for partial in folder.glob(f"{PARTIAL}*") if is_scan(folder) else ():
+        # A merge that was killed between removing the old summary and bringing in the new one.
+        if not (folder / SUMMARY).exists() and (partial / SUMMARY).exists() and any(partial.glob(f"*/{SUMMARY}")):
+            os.replace(partial / SUMMARY, folder / SUMMARY)
+    check_folder(folder, KIND, [*OUTPUTS, REPORT], overwrite=overwrite)
+
+
+def clear_partial(*folders: Path) -> None:
+    """Remove what a killed run was writing."""
+    for partial in (path for folder in folders for path in folder.glob(f"{PARTIAL}*")):
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = False) -> bool:
@@ -99,27 +99,24 @@ def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = Fals
 def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
     """Fill a working folder with ``lay_out``, which returns the plan's record. Only then is any older plan removed."""
     state = folder / STATE
-    work = state / (PARTIAL + uuid.uuid4().hex)
-    try:
-        with writing(folder):
-            work.mkdir()
-            record = lay_out(work)
-            for name in ("fits", "failed"):
-                (work / name).mkdir(exist_ok=True)
-            plan = Plan(folder, record | {"id": hashlib.sha256(json_text(record).encode()).hexdigest()[:16]})
-            (state / PLAN).unlink(missing_ok=True)
-            for older in state.glob("plan-" + "[0-9a-f]" * 16):
-                shutil.rmtree(older)
-            work.rename(plan.work)
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
+    with workspace(state) as temporary:
+        (work := temporary / "plan").mkdir()
+        record = lay_out(work)
+        for name in ("fits", "failed"):
+            (work / name).mkdir(exist_ok=True)
+        plan = Plan(folder, record | {"id": hashlib.sha256(json_text(record).encode()).hexdigest()[:16]})
+        (state / PLAN).unlink(missing_ok=True)
+        for older in state.glob("plan-" + "[0-9a-f]" * 16):
+            shutil.rmtree(older)
+        work.rename(plan.work)
+        for name in (*OUTPUTS, REPORT, SUMMARY):  # make_ready has shown that they may go
+            (folder / name).unlink(missing_ok=True)
     return _commit(plan)
 
 
 def _commit(plan: Plan) -> Plan:
     state, text = plan.folder / STATE, json_text(plan.record).encode()
-    for partial in state.glob(f"{PARTIAL}*"):
-        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+    clear_partial(state)
     if not is_scan(plan.folder) or (state / PLAN).read_bytes() != text:
         write_whole(state / PLAN, text)
     return Plan.load(plan.folder)

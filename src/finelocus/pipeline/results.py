@@ -72,7 +72,7 @@ class Scan:
         path = self.folder / f"{name}.tsv"
         if not path.is_file() or sha256(path) != self.summary["files"][path.name]:
             raise InputError(
-                f"{path} is missing, edited or from another run. Write it again with finelocus scan merge."
+                f"{path} is missing, edited or from another run. Write it again with scan merge --overwrite."
             )
         return read_table(path, self.summary["columns"][name])
 

@@ -19,7 +19,7 @@ def main(folder: str) -> None:
     requests: SimpleQueue[int] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
 
-    from finelocus.pipeline.plan import CannotWrite, Plan
+    from finelocus.pipeline.plan import Plan
     from finelocus.pipeline.task import Fitter, rehearsal
 
     def reply(**message: Any) -> None:
@@ -35,8 +35,6 @@ def main(folder: str) -> None:
     while True:
         try:
             reply(seconds=fitter.run(requests.get()))
-        except CannotWrite as error:
-            reply(fatal=str(error))
         except InputError as error:
             reply(failure=str(error))
         except Exception as error:

@@ -14,9 +14,8 @@ import numpy as np
 import polars as pl
 
 from finelocus.errors import InputError
-from finelocus.io.output import json_text, write_table
+from finelocus.io.output import json_text, write_table, write_whole
 from finelocus.locus import DROPPED
-from finelocus.pipeline.plan import write_whole
 from finelocus.results.fit import Fit
 from finelocus.results.tables import FIRST_COLUMNS
 from finelocus.saving import result_tables, to_bytes

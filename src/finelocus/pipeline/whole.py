@@ -116,7 +116,7 @@ def reprior_scan(
         return record
 
     with locked(target):
-        make_ready(target)
+        make_ready(target, overwrite)
         resume = is_scan(target) and not overwrite and resumable(Plan.load(target), record)
         plan = Plan.load(target) if resume else new_plan(target, lay_out)
         run_scan(plan, **running)

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from finelocus.errors import InputError
-from finelocus.pipeline.plan import Plan, write_whole
+from finelocus.io.output import write_whole
+from finelocus.pipeline.plan import Plan
 
 THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),

@@ -1,6 +1,5 @@
 """A record of the files behind a locus, by which they can be found and recognised again."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -9,8 +8,10 @@ from typing import Any
 
 from finelocus.errors import InputError
 from finelocus.io.ld import source
+from finelocus.io.output import sha256
 
-_END_BYTES = 1 << 22
+#: The arguments of a reader that choose the data, with what a message calls each.
+_CHOICES = {"region": "region", "trait": "trait", "dataset": "dataset", "condition_on": "conditioning variants"}
 
 
 def describe_input(role: str, path: str | Path) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def describe_input(role: str, path: str | Path) -> dict[str, Any]:
     return {
         "role": role,
         "path": str(path),
-        "sha256": _sha256(path, state.st_size, whole, state.st_mtime_ns, state.st_ctime_ns),
+        "sha256": _sha256(path, whole, state.st_size, state.st_mtime_ns, state.st_ctime_ns),
         "bytes": state.st_size,
         "hashed": "whole file" if whole else "size, first 4 MiB and last 4 MiB",
     }
@@ -56,13 +57,15 @@ def _is_path(value: object) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _sha256(path: Path, size: int, whole: bool, *_times: int) -> str:
-    with path.open("rb") as file:
-        if whole:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-        head = file.read(_END_BYTES)
-        file.seek(max(size - _END_BYTES, 0))
-        return hashlib.sha256(str(size).encode() + head + file.read()).hexdigest()
+def _sha256(path: Path, whole: bool, *_state: int) -> str:
+    return sha256(path, whole=whole)
+
+
+def made_from(*provenances: Mapping[str, Any]) -> dict[str, Any]:
+    """What ``staged`` needs to tell a result of these loci from one of other data. Moving a file changes nothing."""
+    calls = [(provenance.get("read") or {}).get("arguments", {}) for provenance in provenances]
+    files = [[file["sha256"] for file in provenance.get("inputs", ())] for provenance in provenances]
+    return {"input files": files} | {label: [call.get(name) for call in calls] for name, label in _CHOICES.items()}
 
 
 def check_unchanged(inputs: Iterable[Mapping[str, Any]]) -> None:
