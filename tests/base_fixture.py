@@ -77,7 +77,7 @@ def swapped(table, rows):
 
 def locus_ld(locus):
     """The LD that the model will see, among the variants used."""
-    return locus.ld.among(np.arange(len(locus.ld)))
+    return locus.ld.among(locus.used)
 
 
 def write_bed(path, variants, calls):

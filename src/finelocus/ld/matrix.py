@@ -11,7 +11,8 @@ from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.kernels.rows import survey_matrix
 from finelocus.kernels.threads import in_parallel
-from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
+from finelocus.ld.labels import Labels, are_row_numbers, labels_of
+from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, checked_index, read_only
 
 SURVEYED_ROWS = 1024  # by one thread at a time
 MAX_MATRIX_VARIANTS = 150_000  # 90 GB in single precision; wider loci take their LD from genotypes
@@ -41,11 +42,13 @@ class MatrixLD(LD):
                 f"{name}: the LD matrix has shape {values.shape}, so it is not square. Give one row and one column "
                 "per variant, or wrap genotypes in GenotypeLD."
             )
+        self.labels, columns = _labels(matrix, name)
+        values = values[:, columns]
         self.matrix = read_only(values.T if values.flags.f_contiguous else np.ascontiguousarray(values))
         self.n_variants = len(values)
 
     def select(self, index: Integers) -> Selection:
-        matrix, repairs = self.matrix, []
+        matrix, index, repairs = self.matrix, checked_index(index, self.n_variants), []
         diagonal = matrix[index, index].astype(np.float64)
         constant = ~(diagonal > 0) | np.isinf(diagonal)
         if constant.all():
@@ -81,6 +84,19 @@ class MatrixLD(LD):
         store = {"doubles" if matrix.dtype == np.float64 else "singles": read_only(matrix)}
         source = NO_STORE._replace(stored=index, scale=scale, factors=np.empty((0, len(index)), np.float32), **store)
         return Selection(LDRows(source), {"no variance in the LD source": constant, "LD missing": incomplete}, repairs)
+
+
+def _labels(matrix: ArrayLike, name: str) -> tuple[Labels | None, list[int] | slice]:
+    """A DataFrame's labels, and what puts its columns in the order of its rows."""
+    rows, columns = labels_of(matrix), labels_of(matrix, "columns")
+    if rows is None or columns is None or list(map(str, rows)) == list(map(str, columns)):
+        return rows or columns, slice(None)
+    place = {str(label): i for i, label in enumerate(columns)}
+    if len(place) == len(rows) and place.keys() == set(map(str, rows)):
+        return rows, [place[str(label)] for label in rows]
+    if are_row_numbers(rows):
+        return columns, slice(None)
+    raise InputError(f"{name}: its index and its columns name different variants. Label both by the same ids.")
 
 
 def check_matrix_size(n_variants: int, name: str) -> None:

@@ -10,14 +10,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
+from finelocus.errors import InputError
 from finelocus.kernels.rows import RowSource, fill_rows
+from finelocus.ld.labels import Labels
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Kernels compile once per array type, and a memory-mapped store is read-only, so all stores are."""
+    if type(array) is np.ndarray and not array.flags.writeable:
+        return array
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def checked_index(variants: ArrayLike, size: int) -> Integers:
+    """Indices, or a mask, as a new array that kernels can follow. They check no bounds themselves."""
+    index = np.array(variants, ndmin=1)
+    if index.dtype == bool and index.shape == (size,):
+        return np.flatnonzero(index)
+    if index.ndim != 1 or (len(index) and (index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= size)):
+        raise InputError(f"The LD has {size:,} variants. Give a list of their indices, from 0 to {size - 1}.")
+    return index.astype(np.int64)
 
 
 NO_STORE = RowSource(
@@ -44,11 +58,20 @@ class LDRows:
     def __len__(self) -> int:
         return len(self.source.stored)
 
+    def __setstate__(self, state: dict[str, RowSource]) -> None:
+        source = state["source"]
+        for store in (source.doubles, source.singles, source.dosages, source.calls):
+            store.flags.writeable = False
+        vars(self).update(state)
+
     def take(self, variants: NDArray[np.integer], multiplier: Floats | float = 1.0) -> LDRows:
         """These variants in this order, each multiplied by a number: -1 counts the other allele."""
         s = self.source
+        stored = s.stored[variants]
+        if stored.ndim != 1 or np.shape(multiplier) not in ((), stored.shape):
+            raise InputError("Give a list of variants, and one multiplier or one for each.")
         factors = np.ascontiguousarray(s.factors[:, variants] * multiplier, np.float32)
-        return LDRows(s._replace(stored=s.stored[variants], scale=s.scale[variants] * multiplier, factors=factors))
+        return LDRows(s._replace(stored=stored, scale=s.scale[variants] * multiplier, factors=factors))
 
     def plus(self, factors: NDArray[np.floating], polarity: float) -> LDRows:
         """The LD with ``polarity`` times factorsᵀ·factors added."""
@@ -58,14 +81,15 @@ class LDRows:
 
     def rows(self, variants: ArrayLike) -> Singles:
         """The LD of each of ``variants`` with every variant."""
-        wanted = np.array(variants, np.int64, ndmin=1)
+        wanted = checked_index(variants, len(self))
         rows = np.empty((len(wanted), len(self)), np.float32)
         fill_rows(self.source, wanted, rows)
         return rows
 
-    def among(self, variants: NDArray[np.integer]) -> Singles:
+    def among(self, variants: ArrayLike) -> Singles:
         """The square matrix of LD among ``variants``."""
-        return self.take(variants).rows(np.arange(len(variants)))
+        wanted = checked_index(variants, len(self))
+        return self.take(wanted).rows(np.arange(len(wanted)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +101,11 @@ class Selection:
     repairs: list[str] = field(default_factory=list)
     variance: Floats | None = None  # of each variant's dosage, where the source knows it
 
+    def __post_init__(self) -> None:
+        s = self.rows.source
+        if len(checked_index(s.stored, max(map(len, (s.doubles, s.singles, s.dosages, s.calls))))) != len(s.scale):
+            raise InputError("Select variants by their indices.")
+
 
 class LD(ABC):
     """A source of LD. ``name`` stands for it in messages."""
@@ -84,6 +113,7 @@ class LD(ABC):
     name: str
     n_variants: int
     n_people: int | None = None
+    labels: Labels | None = None  # of the variants, where the input had any
 
     @abstractmethod
     def select(self, index: Integers) -> Selection:

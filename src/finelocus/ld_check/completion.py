@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from finelocus.arrays import Floats
+from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
-from finelocus.ld_check.prediction import sketch_of
+from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, precision_among, sketch_of
 
 
 def complete(
@@ -28,3 +28,31 @@ def complete(
     root = np.sqrt(kept)
     rows = ld.take(np.arange(len(z)), root).plus(loadings, 1).plus(loadings * root, -1)
     return completed, rows, explained + kept * (1 - explained)
+
+
+def impute(
+    raw: LDRows, n_tested: int, z: Floats, ld: LDRows, information: Floats, pivots: Integers, ridge: float
+) -> tuple[Floats, LDRows, Floats]:
+    """Return untested variants' expected z, ``ld`` with their covariances appended, and their variances.
+
+    ``raw`` is the source's LD: the tested variants first, then the untested. Each untested z is a weighted sum of tested
+    ones, so it inherits their repairs and conditioning. The weights are on the pivots, and on the closest proxies of
+    the untested variants that seem most associated.
+    """
+    root = np.sqrt(information)
+
+    def weights_on(basis: Integers) -> Floats:
+        return precision_among(raw, basis, np.full(len(basis), ridge)) @ raw.rows(basis)[:, n_tested:]
+
+    strongest = np.argsort(-np.abs((z * root)[pivots] @ weights_on(pivots)), kind="stable")[:N_PIVOTS]
+    proxies = closest_proxies(raw.rows(n_tested + strongest)[:, :n_tested])
+    proxies = proxies[np.sort(np.unique(proxies, return_index=True)[1])]
+    basis = np.concatenate([pivots, proxies[~np.isin(proxies, pivots)][:N_PIVOTS]])
+    weights, rows = weights_on(basis) * root[basis, None], ld.rows(basis)
+    among = rows[:, basis] @ weights
+    # The new covariances are AᵀB + BᵀA, which is a difference of two squares.
+    a, b = np.hstack([rows, among / 2]), np.hstack([np.zeros_like(rows), weights])
+    none = np.zeros(weights.shape[1], np.int64)
+    padded = ld.take(np.append(np.arange(len(z)), none), np.append(np.ones(len(z)), none))
+    extended = padded.plus(a + b, 0.5).plus(a - b, -0.5)
+    return z[basis] @ weights, extended, np.minimum(np.einsum("aj,aj->j", weights, among), 1)

@@ -164,9 +164,9 @@ def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
     flips = sum(outlier.flipped for outlier in found.outliers.values())
     share = flips / max(int(np.count_nonzero(np.abs(found.z) > 3)), 1)
     unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and opposed_share(found.sketch, found.z) > OPPOSED
-    if (unsolved or (flips >= 4 and share > 0.15)) and locus.ld.rows(
-        np.arange(0, len(found.z), -(-len(found.z) // 32))
-    ).min() >= 0:
+    if (unsolved or (flips >= 4 and share > 0.15)) and np.nanmin(
+        locus.ld.rows(np.flatnonzero(locus.used)[:: -(-len(found.z) // 32)])
+    ) >= 0:
         raise InputError(
             f"{locus.ld_name}: the LD has no negative entry, yet many close variants have z of opposite sign. Either "
             "it is unsigned (r² or |r|), or many alleles are flipped. Give signed correlations that count the effect "

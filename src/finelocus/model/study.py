@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.kernels.conditional import MAX_ABS_R, MIN_EIGENVALUE
 from finelocus.ld import LDRows
-from finelocus.ld_check.completion import complete
+from finelocus.ld.source import checked_index
+from finelocus.ld_check.completion import complete, impute
 from finelocus.ld_check.prediction import predict_all
-from finelocus.ld_check.verdict import ASSUMED_PANEL, Assessment, assess
+from finelocus.ld_check.verdict import ASSUMED_PANEL, SIGNAL_CHI2, Assessment, assess
 from finelocus.ld_report import FlaggedVariant, LDCheck
 from finelocus.locus import Locus
 
@@ -29,13 +32,20 @@ class CheckedStudy:
     """
 
     locus: Locus
-    variants: Integers  # rows of the input
+    variants: Integers  # rows of the input; len(locus) + i is row i of locus.untested
+    sign: Floats  # turns z and the LD alike to the input's effect allele; a flip stays undone
     z: Floats
     ld: LDRows
     information: Floats  # the variance of z before it was rescaled to 1; 0 for a variant that cannot be causal
     to_user: Floats  # turns a score on the full sample's scale into one for the user's allele and the variant's own n
+    units: Floats  # the effect that one unit of λ stands for, in the direction of to_user; standardised without se
     n: float
+    freedom: float  # the degrees of freedom of an unknown residual variance, or 0 where it is known
     tempering: float
+    ridge: Floats  # added to the LD's diagonal, for the panel's noise
+    pivots: Integers  # places of the variants that best predict the rest, strongest first
+    leads: Integers  # the pivots that look like signals
+    jitter: float  # a ridge that makes any part of the LD safe to factor
     assessment: Assessment
     exclusions: tuple[tuple[Integers, str], ...]  # rows of the input that cannot be causal after all, and why
 
@@ -56,13 +66,63 @@ class CheckedStudy:
         variance = found.tolerance(self.noise).ridge + found.missing + found.own
         expected, spread = predict_all(found.ld, found.sketch, found.z, variance)
         expected[[o.variant for o in found.outliers.values() if o.flipped]] *= -1  # as predicted before the repair
+        expected, spread = (np.append(x, np.full(len(self.z) - len(x), np.nan)) for x in (expected, spread))
         return expected * self.to_user, np.sqrt(self.tempering * spread) * np.abs(self.to_user)
+
+
+def with_untested(study: CheckedStudy, which: ArrayLike) -> CheckedStudy:
+    """The study with these rows of ``locus.untested`` appended, each as the tested variants predict it."""
+    locus = study.locus
+    rows = checked_index(which, len(locus.untested))
+    if len(rows) == 0:
+        return study
+    tested, size = np.flatnonzero(study.variants < len(locus)), len(study.z)
+    raw = locus.ld_with_untested.take(
+        np.concatenate([study.variants[tested], len(locus) + rows]), np.append(study.sign[tested], np.ones(len(rows)))
+    )
+    z, ld, information = impute(raw, len(tested), study.z, study.ld, study.information, study.pivots, study.jitter)
+    sign = np.where(z < 0, -1.0, 1.0)
+    information, rescale = _rescaling(information)
+    # An effect per allele is in inverse proportion to the genotype's standard deviation.
+    units = np.full(len(rows), np.nanmedian(np.abs(study.units)))
+    if locus.se is not None and np.isfinite(copies := locus.copies[study.variants[tested]]).any():
+        frequency = locus.untested["panel_frequency"].to_numpy()[rows]
+        scale = np.nanmedian((np.abs(study.units[tested]) * np.sqrt(copies))[np.isfinite(copies)])
+        variance = 2 * frequency * (1 - frequency)
+        units = np.where(variance > 0, scale / np.sqrt(np.where(variance > 0, variance, 1)), units)
+    added = {
+        "variants": len(locus) + rows,
+        "sign": sign,
+        "z": z * sign * rescale,
+        "information": information,
+        "to_user": sign,
+        "units": sign * units,
+        "ridge": study.ridge.min() * information,
+    }
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(study, name), new]) for name, new in added.items()}
+    return replace(study, ld=ld.take(np.arange(len(ld)), np.append(np.ones(size), sign * rescale)), **arrays)
+
+
+def _rescaling(information: Floats) -> tuple[Floats, Floats]:
+    """The information, with 0 for too little; and the factor that gives each z unit variance."""
+    information = np.where(information > 1 - MAX_ABS_R**2, information, 0)
+    return information, 1 / np.sqrt(np.where(information > 0, information, np.inf))
+
+
+def _effect_units(locus: Locus, rows: Integers, to_user: Floats, n: float) -> Floats:
+    if locus.se is None or np.isnan(locus.se[rows]).all():
+        return np.sign(to_user) / np.sqrt(n)
+    own = locus.n[rows]
+    per_score = (
+        np.sqrt((locus.z[rows] ** 2 + own - 2) / (own - 1)) if locus.statistic == "t" and not locus.binary else 1
+    )
+    return locus.se[rows] * per_score * to_user
 
 
 def scores_of(locus: Locus) -> Floats:
     """Score statistics for every variant of the input."""
     z, n = np.where(locus.used, locus.z, 0), np.where(locus.used, locus.n, 3)
-    return z if locus.statistic == "score" else z * np.sqrt((n - 1) / (z * z + n - 2))
+    return z if locus.statistic == "score" or locus.binary else z * np.sqrt((n - 1) / (z * z + n - 2))
 
 
 def prepare(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
@@ -73,9 +133,9 @@ def prepare(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
     variants, sign = used[order], np.where(scores[order] < 0, -1.0, 1.0)
     n, share = _sample_shares(locus, variants)
     missing, to_user = 1 / share - 1, sign * np.sqrt(share)
-    ld = locus.ld.take(order, sign)
+    ld = locus.ld.take(variants, sign)
     assessment = assess(
-        locus, ld, (scores[order] / to_user).astype(np.float32).astype(np.float64), missing, locus.copies[order]
+        locus, ld, (scores[order] / to_user).astype(np.float32).astype(np.float64), missing, locus.copies[variants]
     )
     flagged = tuple(
         FlaggedVariant(
@@ -102,12 +162,31 @@ def prepare(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
     if len(locus.condition_on):
         z, ld, information = _conditioned(z, ld, information, np.flatnonzero(np.isin(variants, locus.condition_on)))
     if (information != 1).any():
-        information = np.where(information > 1 - MAX_ABS_R**2, information, 0)
-        rescale = 1 / np.sqrt(np.where(information > 0, information, np.inf))
+        information, rescale = _rescaling(information)
         z, ld = z * rescale, ld.take(np.arange(len(z)), rescale)
     cause = "in near-perfect LD with a variant conditioned on" if len(locus.condition_on) else "too little information"
     exclusions = (variants[information == 0], cause), (locus.condition_on, "conditioned on")
-    study = CheckedStudy(locus, variants, z, ld, information, to_user, n, tempering, assessment, exclusions)
+    exact = locus.in_sample and assessment.noise == 0 and not len(locus.condition_on)
+    pivots = assessment.sketch.pivots
+    study = CheckedStudy(
+        locus,
+        variants,
+        sign,
+        z,
+        ld,
+        information,
+        to_user,
+        _effect_units(locus, variants, to_user, n),
+        n,
+        n - 1 if exact and not locus.binary else 0.0,
+        tempering,
+        assessment.ridge(),
+        pivots,
+        pivots[assessment.sketch.scores**2 > SIGNAL_CHI2],
+        tolerance.ridge / 3 + assessment.deficit,
+        assessment,
+        exclusions,
+    )
     doubts = assessment.failures + assessment.doubts + _flag_messages(locus, flagged)
     return study, LDCheck(
         verdict="fail" if assessment.failures else "warn" if doubts else "pass",

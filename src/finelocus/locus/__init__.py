@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.ld import LD, GenotypeLD, MatrixLD, as_genotypes, covariate_basis, genotype_blocks, mean_imputed
+from finelocus.ld import LD, GenotypeLD, LDRows, MatrixLD, as_genotypes, covariate_basis
+from finelocus.ld.labels import Labels, labels_of
+from finelocus.locus.alignment import as_polars, ld_rows_of, order_of, variant_labels, vector
+from finelocus.locus.regression import regress
+from finelocus.locus.untested import check_stated, listed, usable_ld
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,6 +28,9 @@ DROPPED = "dropped: "  # begins the status of every variant that is left out of 
 
 class Locus:
     """The summary statistics of one region, with their LD.
+
+    Every per-variant array has the input's length and order. Series and DataFrames with labels are aligned by id, in
+    the order of ``variants`` or else of the statistics, and refused where that cannot be done.
 
     Parameters
     ----------
@@ -37,6 +46,8 @@ class Locus:
         The LD comes from so many other people. With neither this nor ``in_sample``, its quality is estimated.
     statistic
         ``"t"`` for beta / se from a regression, or ``"score"``.
+    binary
+        The trait is binary, and ``n`` may be an effective size. z is fitted as it is, with a known residual variance.
     variants
         A table with a row per variant, carried into the results. Its known columns are ``variant_id``,
         ``chromosome``, ``position``, ``effect_allele``, ``other_allele``, ``frequency`` (of the effect allele),
@@ -44,6 +55,10 @@ class Locus:
     ld_index, ld_sign
         Where ``ld`` lists other variants or another order: each variant's row there, or -1 if it has none; and -1
         where ``ld`` counts the other allele.
+    untested
+        A table of variants that ``ld`` has and the statistics lack, with ``ld_index`` and any of ``variant_id``,
+        ``chromosome``, ``position``, ``effect_allele`` (which ``ld`` counts), ``other_allele`` and ``panel_frequency``.
+        By default they are the rows that ``ld_index`` leaves out. Variants with no statistic are added.
     condition_on
         Indices of variants known to be causal. Their effects are removed, and the rest are fine-mapped.
     warnings, provenance
@@ -61,14 +76,20 @@ class Locus:
         in_sample: bool = False,
         reference_size: float | None = None,
         statistic: Literal["t", "score"] = "t",
+        binary: bool = False,
         variants: pl.DataFrame | None = None,
         ld_index: ArrayLike | None = None,
         ld_sign: ArrayLike | None = None,
+        untested: pl.DataFrame | None = None,
         condition_on: Sequence[int] = (),
         warnings: Sequence[str] = (),
         provenance: Mapping[str, Any] | None = None,
     ) -> None:
-        self.z, self.beta, self.se = _statistics(z, beta, se)
+        table = None if variants is None else as_polars(variants, "variants")
+        labelled = getattr(ld, "labels", None) is not None or labels_of(ld, "columns") is not None
+        known = variant_labels(variants, beta if z is None else z, (beta, se, n), labelled)
+        self.z, self.beta, self.se = _statistics(z, beta, se, known)
+        variants = table
         size = len(self.z)
         if n is None:
             raise InputError("The sample size is missing. Give n: one number, or one per variant.")
@@ -82,11 +103,12 @@ class Locus:
             raise InputError(f"reference_size is {reference_size}. Give the number of people in the panel, 3 or more.")
         if variants is not None and len(variants) != size:
             raise InputError(f"variants has {len(variants)} rows for {size} statistics. Give one row per variant.")
-        self.n = _vector(np.full(size, n) if np.ndim(n) == 0 else n, "n", size)
+        self.n = vector(np.full(size, n) if np.ndim(n) == 0 and not isinstance(n, Mapping) else n, "n", size, known)
         if not np.any(self.n > 2) or np.isinf(self.n).any():
             raise InputError("n: the sample size must be a finite number above 2. Give the number of people studied.")
         self.in_sample, self.reference_size, self.statistic = bool(in_sample), reference_size, statistic
-        self.variants, self.warnings, self.provenance = variants, list(warnings), dict(provenance or {})
+        self.binary = bool(binary)
+        self.variants, self.warnings, self.provenance = variants, list(warnings), deepcopy(dict(provenance or {}))
         source = ld if isinstance(ld, LD) else MatrixLD(ld)
         self.ld_name, self.panel_size = source.name, source.n_people
 
@@ -95,7 +117,13 @@ class Locus:
         if variants is not None and "status" in variants.columns:
             self.status[:] = variants["status"].fill_null("ok").to_numpy()
             self.used &= ~variants["status"].str.starts_with(DROPPED).fill_null(False).to_numpy()
-        index = _ld_index(ld_index, source, size)
+        index = ld_rows_of(ld_index, source, size, known)
+        sign = np.ones(size) if ld_sign is None else vector(ld_sign, "ld_sign", size, known)
+        self._source, self._index, self._sign = source, index, sign
+        self._labels = known or ([source.labels] if source.labels and ld_index is None else [])
+        self._stated_untested = None if untested is None else as_polars(untested, "untested")
+        if self._stated_untested is not None:
+            check_stated(self._stated_untested, source)
         self._drop(~np.isfinite(self.z), "missing or infinite statistic")
         self._drop(~(self.n > 2), "missing sample size")
         self._drop(index < 0, "not in the LD source")
@@ -103,17 +131,27 @@ class Locus:
         selection = source.select(index[offered])
         for reason, unusable in selection.unusable.items():
             self._drop(offered[unusable], reason)
-        usable = np.flatnonzero(self._require_variants()[offered])
-        sign = 1.0 if ld_sign is None else _vector(ld_sign, "ld_sign", size)[self.used]
-        self.ld = selection.rows.take(usable, sign)  #: LD among the used variants, counting their effect alleles
-        #: per person, the copies of each used variant's rarer allele; infinite where that is not known
-        self.copies = self._copies(None if selection.variance is None else selection.variance[usable])
+        if np.any(np.abs(sign[self._require_variants()]) != 1):
+            raise InputError("ld_sign must be 1, or -1 where the LD counts the other allele.")
+        places = np.where(self.used, np.searchsorted(offered, np.arange(size)), 0)
+        #: the LD, counting effect alleles: ``ld.rows(indices)`` has a column per variant, and NaN for a dropped one
+        self.ld = selection.rows.take(places, np.where(self.used, sign, np.nan))
+        #: per person, the copies of each variant's rarer allele; infinite where that is not known
+        self.copies = self._copies(None if selection.variance is None else selection.variance[places])
         self.warnings += selection.repairs + self._losses()
         self.condition_on = self._known_causal(condition_on)
-        if statistic == "score" and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
+        if statistic == "score" and not binary and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
             raise InputError("A score statistic cannot exceed √n. Check n, or use statistic='t' for beta / se.")
-        for array in (self.z, self.n, self.status, self.used):
-            array.flags.writeable = False
+        self._freeze()
+
+    def _freeze(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze()
 
     @classmethod
     def from_individuals(
@@ -125,7 +163,10 @@ class Locus:
         the number of covariates. ``options`` go to :class:`Locus`.
         """
         genotypes = as_genotypes(people_by_variants, "people_by_variants")
-        trait = _vector(phenotype, "phenotype")
+        people = [labels for labels in map(labels_of, (people_by_variants, phenotype)) if labels is not None][:1]
+        trait = vector(phenotype, "phenotype", known=people)
+        if labels_of(covariates) is not None:
+            covariates = np.asarray(covariates)[order_of(labels_of(covariates), people, "covariates")]
         if len(trait) != len(genotypes):
             raise InputError(
                 f"phenotype has {len(trait)} values, but the genotypes have {len(genotypes)} rows. "
@@ -140,8 +181,13 @@ class Locus:
             if covariates is not None and len(known) == len(complete):
                 covariates = known[complete]
         ld = GenotypeLD(genotypes, covariates)
+        ld.labels = labels_of(people_by_variants, "columns")
         basis = covariate_basis(covariates, len(trait))
         beta, se = regress(genotypes, trait, basis)
+        if ld.labels is not None and options.get("variants") is not None:
+            known_as = variant_labels(options["variants"], None, (), True) or [ld.labels]
+            order = order_of(ld.labels, known_as, "people_by_variants")
+            beta, se = beta[order], se[order]
         return cls(beta=beta, se=se, ld=ld, n=len(trait) - basis.shape[1], in_sample=True, warnings=warnings, **options)
 
     def __len__(self) -> int:
@@ -160,11 +206,36 @@ class Locus:
         """What messages call a variant."""
         return variant_label(self.variants, variant)
 
+    def aligned(self, values: Any, name: str) -> Floats:
+        """One number per variant, as a new array. A pandas Series or a mapping is aligned by id, or refused."""
+        return vector(values, name, len(self), self._labels)
+
+    @property
+    def untested(self) -> pl.DataFrame:
+        """The usable variants that the LD has and the statistics lack. ``row`` is one's row of the input, if any."""
+        return self._untested[0]
+
+    @property
+    def ld_with_untested(self) -> LDRows:
+        """``ld``, followed by the rows of ``untested``."""
+        return self._untested[1]
+
+    @cached_property
+    def _untested(self) -> tuple[pl.DataFrame, LDRows]:
+        blank = ~(np.isfinite(self.z) & (self.n > 2))
+        table = listed(self._stated_untested, self._source, self.variants, self._index, self._sign, blank)
+        found = usable_ld(self._source, self._index[self.used], table["ld_index"].to_numpy())
+        if found is None:
+            return table.clear(), self.ld
+        rows, usable = found
+        places = np.concatenate([np.maximum(self.used.cumsum() - 1, 0), self.used.sum() + np.flatnonzero(usable)])
+        sign = np.concatenate([np.where(self.used, self._sign, np.nan), np.ones(usable.sum())])
+        return table.filter(usable), rows.take(places, sign)
+
     def _copies(self, variance: Floats | None) -> Floats:
         if variance is None:
             frequency = self.column("frequency")
             variance = np.full(len(self), np.nan) if frequency is None else 2 * frequency * (1 - frequency)
-            variance = variance[self.used]
         return np.where(variance > 0, variance, np.inf)
 
     def _drop(self, which: NDArray[Any], reason: str) -> None:
@@ -212,47 +283,16 @@ def variant_label(variants: pl.DataFrame | None, variant: int) -> str:
     return f"variant {variant}" if name is None else str(name)
 
 
-def regress(people_by_variants: NDArray[Any], phenotype: Floats, basis: Floats) -> tuple[Floats, Floats]:
-    """Least-squares slope and standard error of each variant, given an intercept and orthonormal covariates."""
-    residual = phenotype - phenotype.mean()
-    residual = residual - basis @ (basis.T @ residual)
-    freedom, total = len(phenotype) - basis.shape[1] - 2, residual @ residual
-    if freedom < 1 or total <= 1e-20 * (phenotype @ phenotype):
-        raise InputError("phenotype: no variance is left after the mean and the covariates. Check both.")
-    products, squares = [], []
-    for block in genotype_blocks(people_by_variants):
-        centred = mean_imputed(block.T)
-        centred -= centred.mean(axis=1, keepdims=True)
-        products.append(centred @ residual)
-        squares.append(np.einsum("ij,ij->i", centred, centred) - ((centred @ basis) ** 2).sum(axis=1))
-    product, square = np.concatenate(products), np.concatenate(squares)
-    square = np.where(square > 1e-9, square, np.inf)  # a constant variant gets z = 0, and the LD source drops it
-    beta = product / square
-    return beta, np.sqrt(np.maximum(total - beta * product, 0) / freedom / np.where(np.isinf(square), 1, square))
-
-
-def _vector(values: ArrayLike, name: str, size: int | None = None) -> Floats:
-    try:
-        vector = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name}: not all values are numbers ({error}). Use NaN for a missing value.") from None
-    if vector.ndim != 1:
-        raise InputError(f"{name} has shape {vector.shape}. Give a one-dimensional array.")
-    if size is not None and len(vector) != size:
-        raise InputError(f"{name} has {len(vector)} values for {size} variants. Give one per variant.")
-    return vector
-
-
 def _statistics(
-    z: ArrayLike | None, beta: ArrayLike | None, se: ArrayLike | None
+    z: ArrayLike | None, beta: ArrayLike | None, se: ArrayLike | None, known: Sequence[Labels]
 ) -> tuple[Floats, Floats | None, Floats | None]:
-    scores = None if z is None else _vector(z, "z")
+    scores = None if z is None else vector(z, "z", None, known)
     effects = errors = None
     if (beta is None) != (se is None):
         raise InputError("beta and se go together. Give both, or give z alone.")
     if beta is not None and se is not None:
-        effects = _vector(beta, "beta", None if scores is None else len(scores))
-        errors = _vector(se, "se", len(effects))
+        effects = vector(beta, "beta", None if scores is None else len(scores), known)
+        errors = vector(se, "se", len(effects), known)
         errors[~(errors > 0) | np.isinf(errors)] = np.nan
         scores = effects / errors if scores is None else scores
     if scores is None:
@@ -262,18 +302,3 @@ def _statistics(
     if len(scores) > MAX_VARIANTS:
         raise InputError(f"The locus has {len(scores):,} variants; the limit is {MAX_VARIANTS:,}. Narrow the region.")
     return scores, effects, errors
-
-
-def _ld_index(ld_index: ArrayLike | None, source: LD, size: int) -> NDArray[np.int64]:
-    if ld_index is None:
-        if source.n_variants != size:
-            raise InputError(
-                f"{source.name} has {source.n_variants} variants, but there are {size} statistics. "
-                "Give both for the same variants, in the same order."
-            )
-        return np.arange(size)
-    index = _vector(ld_index, "ld_index", size).astype(np.int64)
-    present = index[index >= 0]
-    if len(np.unique(present)) != len(present) or present.max(initial=0) >= source.n_variants:
-        raise InputError(f"ld_index must give each variant its own row of {source.name}, or -1.")
-    return index
