@@ -1,0 +1,83 @@
+"""A study's signals as blocks of Parquet in one zip file, so that only those near another study's are read."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from finelocus.analysis.coloc_signals import SignalBlock
+from finelocus.errors import InputError
+
+STORE = "bayes_factors.zip"
+BLOCK_VALUES = 2_000_000  # Bayes factors in a block, roughly
+INDEX = {"block": pl.Int64, "chromosome": pl.String, "start": pl.Int64, "end": pl.Int64}
+_PARTS = "variants", "signals", "log_bf", "members"
+
+
+def write_store(file: Path | IO[bytes], tables: Iterable[pl.DataFrame]) -> None:
+    """Write tables from ``signal_rows``, which should come in genome order."""
+    write_blocks(file, blocks_of(tables))
+
+
+def blocks_of(tables: Iterable[pl.DataFrame]) -> Iterator[SignalBlock]:
+    """Gather tables from ``signal_rows`` into blocks, each within a chromosome."""
+    waiting: list[pl.DataFrame] = []
+    size, current = 0, None
+    for table in tables:
+        for chromosome, row in zip(table["chromosome"].list.max(), table.iter_slices(1), strict=True):
+            if waiting and (chromosome != current or size >= BLOCK_VALUES):
+                yield SignalBlock.of_rows(pl.concat(waiting))
+                waiting, size = [], 0
+            waiting.append(row)
+            size, current = size + len(row["log_bf"][0]), chromosome
+    if waiting:
+        yield SignalBlock.of_rows(pl.concat(waiting))
+
+
+def write_blocks(file: Path | IO[bytes], blocks: Iterable[SignalBlock]) -> None:
+    """The same blocks give the same bytes."""
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def add(name: str, table: pl.DataFrame) -> None:
+            buffer = io.BytesIO()
+            table.rechunk().write_parquet(buffer, compression="lz4", statistics=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), buffer.getbuffer())
+
+        index = [pl.DataFrame(schema=INDEX)]
+        for number, block in enumerate(blocks):
+            tables = block.variants, block.signals, pl.DataFrame({"log_bf": block.log_bf}), block.members
+            for part, table in zip(_PARTS, tables, strict=True):
+                add(f"{number}.{part}", table)
+            index.append(block.signals.with_columns(block=pl.lit(number, pl.Int64)).select(list(INDEX)))
+        add("index", pl.concat(index))
+
+
+class SignalStore:
+    """Reads what ``write_blocks`` wrote. ``index`` has a row per signal, with the columns INDEX."""
+
+    def __init__(self, file: Path | IO[bytes]) -> None:
+        self._file = file
+        (self.index,) = self._read("index")
+
+    def block(self, number: int) -> SignalBlock:
+        variants, signals, factors, members = self._read(*(f"{number}.{part}" for part in _PARTS))
+        block = SignalBlock(variants, signals, factors["log_bf"].to_numpy(), members)
+        first, size, offset = block.spans.T
+        if block.spans.min() < 0 or (first + size).max() > len(variants) or (offset + size).max() > len(factors):
+            raise self._damaged()
+        return block
+
+    def _read(self, *names: str) -> list[pl.DataFrame]:
+        try:
+            with zipfile.ZipFile(self._file) as archive:
+                return [pl.read_parquet(archive.read(f"{name}.parquet")) for name in names]
+        except (OSError, zipfile.BadZipFile, KeyError, NotImplementedError, pl.exceptions.PolarsError):
+            raise self._damaged() from None
+
+    def _damaged(self) -> InputError:
+        return InputError(f"{self._file} is missing or damaged. Write it again with finelocus scan merge.")
