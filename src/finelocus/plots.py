@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from finelocus.arrays import Floats
-from finelocus.errors import InputError, require
-from finelocus.locus import DROPPED, GENOME_WIDE_Z
+from finelocus.errors import InputError, needs
+from finelocus.locus import GENOME_WIDE_Z
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.effect import Normal, PiMOM
+from finelocus.report.geometry import Genes, ld_with_lead, nearby_genes, region_of
+from finelocus.report.wording import counted, listed
 from finelocus.results.fit import Fit
 from finelocus.results.pvalues import neg_log10_p, reported_log_p
 
@@ -31,6 +32,8 @@ SET_MARKERS = "os^DvP"
 SIZE = (6.4, 3.4)  # inches
 MAX_VECTOR_POINTS = 5000  # more are drawn as an image inside a PDF or SVG, which keeps it small
 MIN_SHOWN_COUNT = 0.002  # prior or posterior probability of the last count shown
+GENE_LANES = 6
+GENE_POINTS = 7  # the size of a gene's name, whose letters are about two thirds as wide
 MAX_NAMED = 5
 MAX_LABEL = 28  # characters
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text
@@ -56,28 +59,85 @@ def association(fit: Fit, ax: Axes | None = None, *, signal: int = 1) -> Axes:
 
 
 def pips(fit: Fit, ax: Axes | None = None) -> Axes:
-    """PIPs along the chromosome, coloured by credible set."""
+    """PIPs along the chromosome, coloured by credible set. Open symbols are the best set of a signal that has none."""
     ax = ax or _new_axes()
-    x, other = _along_chromosome(fit, ax), _fitted(fit)
-    styles = zip(fit.credible_sets, cycle(SET_COLOURS), cycle(SET_MARKERS))
-    for number, (found, colour, marker) in enumerate(styles, 1):
-        other[found.members] = False
-        label = f"Set {number}: {_name(fit, found.lead)}" + f" and {len(found) - 1:,} more" * (len(found) > 1)
-        _points(ax, x[found.members], fit.pip[found.members], s=30, color=colour, marker=marker, label=label, zorder=2)
+    x, other = _along_chromosome(fit, ax), fit.used.copy()
+    for signal in fit.signals:
+        best, index = signal.best_set, signal.number - 1
+        other[best.members] = False
+        colour, marker = SET_COLOURS[index % len(SET_COLOURS)], SET_MARKERS[index % len(SET_MARKERS)]
+        members = _name(fit, best.lead) + f" and {len(best) - 1:,} more" * (len(best) > 1)
+        style: dict[str, Any] = {"color": colour, "label": f"Set {signal.number}: {members}"}
+        if signal.credible_set is None:
+            label = f"Signal {signal.number}, no set: {members}"
+            style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.8, "label": label}
+        _points(ax, x[best.members], fit.pip[best.members], s=30, marker=marker, zorder=2, **style)
     _points(ax, x[other], fit.pip[other], color=GREY)
-    if fit.credible_sets:
-        _legend(ax, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + (len(fit.credible_sets) - 1) // 10)
+    if fit.signals:
+        _legend(ax, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + (len(fit.signals) - 1) // 10)
+    if known := [_name(fit, row) for row in fit.conditioned_on]:
+        ax.set_title(f"Conditioned on {listed(known)}", loc="left", fontsize="small", **VERBATIM)
     ax.set(ylabel="PIP", ylim=(-0.04, 1.04))
     return ax
 
 
-def locus(fit: Fit, axes: Sequence[Axes] | None = None, *, signal: int = 1) -> tuple[Axes, Axes]:
-    """:func:`association` above :func:`pips`, on two axes."""
-    if axes is not None and len(axes) != 2:
-        raise InputError(f"The locus figure needs two axes, not {len(axes)}. Make them with plt.subplots(2).")
-    above, below = _new_axes(2, (7.5, 5.2)) if axes is None else axes
+def gene_track(fit: Fit, ax: Axes | None = None, *, genes: Genes) -> Axes:
+    """The genes of a GTF or BED file that overlap the fit.
+
+    Protein-coding genes are placed first, from the leads outwards. A note counts any that find no room.
+    """
+    nearby = nearby_genes(genes, fit)
+    if nearby is None or not _has_places(fit) or region_of(fit) is None:
+        raise InputError("A gene track needs genes, and variants with positions on one named chromosome.")
+    ax = ax or _new_axes(size=(SIZE[0], 1.8))
+    x = _along_chromosome(fit, ax)
+    ax.update_datalim([(np.nanmin(x), 0), (np.nanmax(x), 0)])
+    ax.autoscale_view()
+    low, high = ax.get_xlim()
+    ax.set(xlim=(low, high), ylim=(GENE_LANES - 0.5, -1), yticks=[])
+    ax.spines["left"].set_visible(False)
+    figure = ax.figure.figure  # the whole of it, if the axes are in a subfigure
+    figure.draw_without_rendering()  # lays the figure out, which settles how wide a name is
+    letter = (high - low) * (2 / 3 * GENE_POINTS) / (72 * ax.bbox.width / figure.dpi)
+    leads = x[[signal.lead for signal in fit.signals]] * 1e6
+    distances = [pl.max_horizontal(pl.col("start") - lead, lead - pl.col("end"), 0) for lead in leads]
+    lanes: list[list[tuple[float, float]]] = [[] for _ in range(GENE_LANES)]
+    for gene in nearby.sort(~pl.col("coding"), pl.min_horizontal(distances or ["start"]), "start").to_dicts():
+        start, end = max(gene["start"] / 1e6, low), min(gene["end"] / 1e6, high)
+        label = "←" * (gene["strand"] == "-") + _shortened(gene["name"]) + "→" * (gene["strand"] == "+")
+        half = (len(label) + 1) * letter / 2
+        middle = min(max((start + end) / 2, low + half), high - half)
+        left, right = min(start, middle - half), max(end, middle + half)
+        for lane, taken in enumerate(lanes):
+            if all(b < left or a > right for a, b in taken):
+                taken.append((left, right))
+                ax.plot([start, end], [lane, lane], color="0.35", linewidth=2)
+                ax.text(
+                    middle, lane - 0.15, label, ha="center", va="bottom", size=GENE_POINTS, style="italic", **VERBATIM
+                )
+                break
+    if nearby.is_empty() or (hidden := len(nearby) - sum(map(len, lanes))):
+        note = "No gene here: check\nthe genome build" if nearby.is_empty() else f"{counted(hidden, 'gene')} not shown"
+        ax.text(1.02, 0.5, note, transform=ax.transAxes, size="small", color="0.35", va="center")
+    return ax
+
+
+def locus(fit: Fit, axes: Sequence[Axes] | None = None, *, signal: int = 1, genes: Genes = None) -> tuple[Axes, Axes]:
+    """:func:`association` above :func:`pips`, whose axes are returned. With ``genes``, a :func:`gene_track` follows."""
+    heights = (2.6, 2.6) if genes is None else (2.6, 2.2, 1.5)
+    if axes is not None and len(axes) != len(heights):
+        raise InputError(
+            f"The locus figure needs {len(heights)} axes, not {len(axes)}. "
+            f"Make them with plt.subplots({len(heights)}, sharex=True)."
+        )
+    above, below, *track = _new_axes(heights, (7.5, sum(heights))) if axes is None else axes
     association(fit, above, signal=signal).set_xlabel("")
-    return above, pips(fit, below)
+    pips(fit, below)
+    if track:
+        below.set_xlabel("")
+        track[0].set_xlim(above.get_xlim())
+        gene_track(fit, track[0], genes=genes)
+    return above, below
 
 
 def counts(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -173,9 +233,10 @@ def tau_likelihood(estimate: TauEstimate, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _new_axes(rows: int = 1, size: tuple[float, float] = SIZE) -> Any:
-    pyplot = require("matplotlib.pyplot", "plots", "Drawing a figure")
-    figure, axes = pyplot.subplots(rows, figsize=size, sharex=True, layout="constrained")
+def _new_axes(heights: Sequence[float] = (1,), size: tuple[float, float] = SIZE) -> Any:
+    with needs("plots", "Drawing a figure"):
+        import matplotlib.pyplot as pyplot
+    figure, axes = pyplot.subplots(len(heights), figsize=size, height_ratios=heights, sharex=True, layout="constrained")
     for ax in figure.axes:
         ax.spines[["top", "right"]].set_visible(False)
     return axes
@@ -190,18 +251,18 @@ def _legend(ax: Axes, **placement: Any) -> None:
         text.set(**VERBATIM)
 
 
-def _fitted(fit: Fit) -> np.ndarray:
-    return ~fit.inputs["status"].str.starts_with(DROPPED).to_numpy()
+def _has_places(fit: Fit) -> bool:
+    fitted = fit.inputs.filter(fit.used)
+    return not fitted["position"].has_nulls() and fitted["chromosome"].n_unique() == 1
 
 
 def _along_chromosome(fit: Fit, ax: Axes) -> Floats:
     """Label the horizontal axis, and return each variant's place on it: in Mb, or its row if positions are lacking."""
     table = fit.inputs
-    fitted = table.filter(_fitted(fit))
-    if fitted["position"].has_nulls() or fitted["chromosome"].n_unique() > 1:
+    if not _has_places(fit):
         ax.set_xlabel("Variant, in the order of the input")
         return np.arange(table.height, dtype=float)
-    chromosome = fitted["chromosome"][0]
+    chromosome = table["chromosome"].filter(fit.used)[0]
     ax.set_xlabel(f"Position on chromosome {chromosome} (Mb)" if chromosome else "Position (Mb)", **VERBATIM)
     ax.ticklabel_format(axis="x", useOffset=False)
     return np.where(table["chromosome"].eq_missing(chromosome), table["position"].to_numpy() / 1e6, np.nan)
@@ -211,11 +272,7 @@ def _ld_with_lead(fit: Fit, number: int) -> tuple[Floats, int | None]:
     """r² with the variant that heads a signal, and that variant. NaN and None where the fit holds no such LD."""
     if whole(number, "signal", least=1) > max(len(fit.signals), 1):
         raise InputError(f"There is no signal {number}: the fit has {len(fit.signals)}. See fit.signals.")
-    details = fit.details
-    if fit.signals and (rows := np.flatnonzero(details.signal_groups == fit.signals[number - 1].group)).size:
-        lead = fit.candidates.variants[details.signal_groups[rows[0]]]
-        return details.signal_ld[rows[0]].astype(np.float64) ** 2, int(lead)
-    return np.full(len(fit.pip), np.nan), None
+    return ld_with_lead(fit, fit.signals[number - 1]) if fit.signals else (np.full(len(fit.pip), np.nan), None)
 
 
 def _name(fit: Fit, variant: int) -> str:

@@ -16,7 +16,7 @@ def loci(study):
 def test_the_page_says_what_is_shared_and_leads_to_each_study(visit, loci, hostile):
     joint = fl.finemap_traits(loci, names=["LDL", hostile, "Noise"], trait_correlation=0)
     page = visit(render_joint(joint, sharing_sensitivity=joint.sharing_sensitivity()))
-    opening = page.inner_text("#summary")
+    opening = page.inner_text("#overall")
     assert f"LDL and {hostile} probably share a causal variant" in opening
     assert "LDL and Noise probably share no causal variant" in opening
     assert hostile in page.text_content("#studies")

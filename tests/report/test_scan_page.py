@@ -58,12 +58,12 @@ def test_the_table_leads_to_each_locus_and_the_library_is_there_once(visit, fit,
 
 
 def test_loci_that_do_not_fit_in_the_page_keep_their_sets(visit, hostile_fit, hostile, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_VIEWS", 3)
+    monkeypatch.setattr(scan, "MAX_VIEW_BYTES", 1)
     loci, asked = loci_table(30_000), []
     loci = loci.with_columns(trait=hostile + pl.col("trait"), locus=pl.col("locus") + hostile)
     sets = credible_set_table(hostile_fit).with_columns(locus=pl.lit("L12345" + hostile))
     page = visit(render_scan(loci, overview(), lambda name: asked.append(name) or hostile_fit, credible_sets=sets))
-    assert asked == [f"L{row}{hostile}" for row in (29_999, 29_998, 29_997)]
+    assert asked == [f"L{row}{hostile}" for row in (29_999,)]
     for search, words in (("gene12345", "Set 1 is led by "), ("gene29999", "Signal 1 is led by ")):
         page.fill("#loci input", search)
         page.click("#loci a")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finelocus.report.wording import counted, number, percent, place, probability
+from finelocus.report.wording import counted, listed, number, percent, place, probability
 from finelocus.results.fit import Fit
 from finelocus.results.signals import Signal
 from finelocus.sensitivity.spread import Sensitivity
@@ -23,13 +23,17 @@ class Findings:
 
 def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
     signals = [(signal.number, fit.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
-    return Findings(_headline(fit), _count(fit), signals, fit.warnings + _prior_doubts(sensitivity))
+    known = [fit.label(row) for row in fit.conditioned_on]
+    return Findings(_headline(fit, known), _count(fit, known), signals, [*fit.warnings, *_prior_doubts(sensitivity)])
 
 
 def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
     """Where each variant that is known to be causal ended up."""
     sentences = []
     for variant in np.asarray(causal, int).tolist():
+        if not fit.used[variant]:
+            sentences.append(f"{fit.label(variant)} was not assessed ({fit.inputs['status'][variant]})")
+            continue
         holders = (s.number for s in fit.signals if s.credible_set is not None and variant in s.credible_set.members)
         where = next((f"in set {holder}" for holder in holders), "in no set")
         sentences.append(f"{fit.label(variant)} is {where} (PIP {probability(fit.pip[variant])})")
@@ -50,24 +54,28 @@ def _prior_doubts(sensitivity: Sensitivity | None) -> list[str]:
     return doubts
 
 
-def _headline(fit: Fit) -> str:
+def _headline(fit: Fit, known: list[str]) -> str:
     likely = sum(signal.probability >= LIKELY or signal.credible_set is not None for signal in fit.signals)
     sets, possible = len(fit.credible_sets), len(fit.signals) - likely
+    noun = "further signal" if known else "signal"
     if not likely:
-        found = "No signal was found" if not possible else "No probable signal was found"
+        found = f"No {'probable ' if possible else ''}{noun} was found"
     elif sets == likely:
-        found = f"{counted(likely, 'signal')}, {'each ' if likely > 1 else ''}with a credible set"
+        found = f"{counted(likely, noun)}, {'each ' if likely > 1 else ''}with a credible set"
     else:
-        found = f"{counted(likely, 'signal')}, with {counted(sets, 'credible set') if sets else 'no credible set'}"
+        found = f"{counted(likely, noun)}, with {counted(sets, 'credible set') if sets else 'no credible set'}"
+    if known:
+        found = f"Conditioned on {listed(known)}, {found[0].lower()}{found[1:]}"
     return found + (
         f"; {possible} {'more ' if likely else ''}{'is' if possible == 1 else 'are'} possible." if possible else "."
     )
 
 
-def _count(fit: Fit) -> str:
+def _count(fit: Fit, known: list[str]) -> str:
     counts = fit.count_posterior
     best = int(counts.argmax())
-    sentence = f"The most probable number of causal variants is {best} (probability {probability(counts[best])})."
+    variants = "further causal variants" if known else "causal variants"
+    sentence = f"The most probable number of {variants} is {best} (probability {probability(counts[best])})."
     if fit.count_prior[0] == 0:
         return f"{sentence} The prior assumes that there is at least one."
     return f"{sentence} The probability of at least one is {probability(1 - counts[0])}."
@@ -79,7 +87,11 @@ def _about(fit: Fit, signal: Signal) -> str:
     facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}"))
     opening, level = f"({'; '.join(facts)}).", percent(fit.settings.coverage)
     if signal.credible_set is None:
-        return f"{opening} It has no credible set: {signal.reason}."
+        best = signal.best_set
+        return (
+            f"{opening} It has no credible set: {signal.reason}. Its best set, of {counted(len(best), 'variant')}, "
+            f"holds a causal variant with probability {probability(best.coverage, 3)}."
+        )
     if len(signal.credible_set) == 1:
         return f"{opening} It is the only variant in its {level} credible set."
     return f"{opening} Its {level} credible set holds {len(signal.credible_set):,} variants."

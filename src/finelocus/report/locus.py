@@ -1,28 +1,23 @@
 """The page for one locus."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from finelocus.io.genes import genes_in, read_genes
-from finelocus.io.region import Region
-from finelocus.locus import DROPPED
 from finelocus.report import methods
 from finelocus.report.findings import findings, truth_sentences
+from finelocus.report.geometry import Genes, nearby_genes, region_of
 from finelocus.report.page import pack, render
 from finelocus.report.payload import locus_data
 from finelocus.results.fit import Fit
 from finelocus.sensitivity.spread import Sensitivity
 
 MAX_VARIANTS = 100_000  # in one locus's page
+MIN_VARIANTS = 100  # that outline a locus in a page that holds many
 MAX_LISTED = 25  # rows in a table that is not paged
-
-Genes = str | os.PathLike[str] | pl.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,10 @@ class View:
     html: Markup
     data: dict[str, Any]
 
-    def packed(self) -> str:
+    @property
+    def whole(self) -> dict[str, Any]:
         """For a page that shows one of many views at a time."""
-        return pack({"html": self.html, **self.data})
+        return {"html": self.html, **self.data}
 
 
 def render_fit(
@@ -57,7 +53,7 @@ def render_fit(
         Rows of the input that are known to be causal, as in a simulation.
     """
     view = locus_view(fit, sensitivity=sensitivity, genes=genes, truth=truth)
-    return render("fit.html", title=title or default_title(fit), view=view.html, packed=pack(view.data))
+    return render("fit.html", title=title or default_title(fit), joint=False, view=view.html, packed=pack(view.data))
 
 
 def notebook_view(fit: Fit) -> str:
@@ -73,41 +69,38 @@ def locus_view(
     truth: ArrayLike | None = None,
     max_variants: int = MAX_VARIANTS,
     nested: bool = False,
+    own_numbers: dict[int, int] | None = None,
 ) -> View:
-    """A ``nested`` view goes in a joint fit's page, which has its own opening and methods."""
+    """A ``nested`` view goes in a joint fit's page, which has its own opening and methods.
+
+    ``own_numbers`` gives, by group, the number that the study's tables give to each signal.
+    """
     causal = np.asarray([] if truth is None else truth, np.int64)
     data = locus_data(fit, causal, max_variants)
     data["genes"] = nearby = nearby_genes(genes, fit)
-    variants, dropped = fit.variants, pl.col("status").str.starts_with(DROPPED)
+    statuses = sorted(fit.inputs["status"].value_counts().rows(), key=lambda row: (-row[1], row[0]))
     html = render(
         "locus.html",
         fit=fit,
+        inputs=methods.recorded_inputs(fit),
         findings=findings(fit, sensitivity),
         truth=truth_sentences(fit, causal),
         sensitivity=sensitivity,
         n_genes=None if nearby is None else len(nearby),
         n_shown=len(data["variants"]),
-        n_dropped=len(variants.filter(dropped)),
-        statuses=variants.group_by("status").len().sort("len", "status", descending=[True, False]).rows(),
-        members={s.number: variants[s.best_set.members[:MAX_LISTED]].to_dicts() for s in fit.signals},
+        n_dropped=np.count_nonzero(~fit.used),
+        statuses=statuses,
+        members={s.number: fit.variants[s.best_set.members[:MAX_LISTED]].to_dicts() for s in fit.signals},
         flagged=sorted(fit.ld_check.flagged, key=lambda flag: -flag.chi2)[:MAX_LISTED],
         ld_origin=methods.ld_origin(fit),
         sampler=methods.sampler(fit),
         methods=None if nested else methods.methods(fit),
         nested=nested,
-        is_part=methods.is_part(fit),
-        is_combined=methods.is_combined(fit),
+        own_numbers=own_numbers or {},
+        is_part=fit.is_part,
+        is_combined=fit.is_combined,
     )
     return View(Markup(html), data)
-
-
-def region_of(fit: Fit) -> Region | None:
-    """The span of the variants, if they have places on one chromosome."""
-    placed = fit.inputs.select("chromosome", "position").drop_nulls().filter(pl.col("position") >= 0)
-    if placed["chromosome"].n_unique() != 1:
-        return None
-    positions = placed["position"].to_numpy()
-    return Region(placed["chromosome"][0], int(positions.min()), int(positions.max()))
 
 
 def default_title(fit: Fit) -> str:
@@ -115,11 +108,3 @@ def default_title(fit: Fit) -> str:
     if region is None:
         return f"A locus of {len(fit.pip):,} variants"
     return f"Chromosome {region.chromosome}: {region.start:,}–{region.end:,}"
-
-
-def nearby_genes(genes: Genes, fit: Fit) -> pl.DataFrame | None:
-    if genes is None:
-        return None
-    if (region := region_of(fit)) is None:
-        return pl.DataFrame(schema={"name": str, "chromosome": str, "start": int, "end": int})
-    return genes_in(genes, region) if isinstance(genes, pl.DataFrame) else read_genes(genes, region)

@@ -1,12 +1,12 @@
 """A run's settings as a paragraph for a paper."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from finelocus import __version__
 from finelocus.kernels.conditional import MAX_ABS_R
-from finelocus.locus import DROPPED
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.report.wording import counted, percent
@@ -32,21 +32,17 @@ def sampler(fit: Fit) -> MCMC | None:
     return fit.settings.engine if isinstance(fit.settings.engine, MCMC) else MCMC()
 
 
-def is_part(fit: Fit) -> bool:
-    """Whether this is one study's part of a joint fit, which cannot be reweighted."""
-    return "part_of_joint" in fit.provenance
-
-
-def is_combined(fit: Fit) -> bool:
-    """Whether this is a joint fit's posterior for the variants that act in any study."""
-    return "studies" in fit.provenance
+def recorded_inputs(fit: Fit) -> list[dict[str, Any]]:
+    """The files behind a fit, or behind every study of a joint one."""
+    records = fit.provenance["studies"].values() if fit.is_combined else [fit.provenance]
+    return [recorded for record in records for recorded in record.get("inputs", ())]
 
 
 def methods(fit: Fit) -> str:
-    if is_combined(fit):
-        return f"{_jointly(fit, list(fit.provenance['studies']))} {_model(fit)}"
-    if is_part(fit):
-        return f"{_jointly(fit, fit.provenance['part_of_joint'])} {_study('This study', fit)}"
+    if fit.is_combined:
+        return f"{_jointly(fit, fit.study_names)} {_model(fit)}"
+    if fit.is_part:
+        return f"{_jointly(fit, fit.study_names)} {_study('This study', fit)}"
     data = (
         f"We fine-mapped {counted(fit.n_variants, 'variant')} with finelocus {__version__}, from association "
         f"statistics with a sample size of {fit.n:,.0f} and {ld_origin(fit)}."
@@ -127,8 +123,7 @@ def _ld_treatment(fit: Fit) -> list[str]:
             f"For {counted(check.n_undersampled, 'variant')} measured in fewer people, z was completed to the full "
             "sample from variants in LD."
         )
-    inputs = fit.inputs
-    if known := inputs["variant_id"].filter(inputs["status"] == DROPPED + "conditioned on").to_list():
+    if known := [fit.label(row) for row in fit.conditioned_on]:
         sentences.append(f"We conditioned on {', '.join(known)}.")
     return sentences
 
@@ -152,7 +147,7 @@ def _engine(fit: Fit) -> str:
     engine, reach = sampler(fit), f"up to {counted(fit.evidence.cap, 'causal variant')}"
     if engine is None:
         return f"Posterior inclusion probabilities (PIPs) came from enumerating every configuration of {reach}."
-    reweighted = ", reweighted from another count prior" if fit.provenance.get("reweighted") else ""
+    reweighted = ", reweighted from another count prior" if fit.is_reweighted else ""
     outcome = "" if fit.converged else ", and the sampler did not converge"
     return (
         f"Posterior inclusion probabilities (PIPs) came from Markov chain Monte Carlo over {reach} ({engine.chains} "

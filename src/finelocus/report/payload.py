@@ -8,63 +8,100 @@ import polars as pl
 
 from finelocus.arrays import Floats, Integers
 from finelocus.locus import GENOME_WIDE_Z
-from finelocus.report.methods import is_combined, is_part, sampler
+from finelocus.report.geometry import ld_with_lead
+from finelocus.report.methods import sampler
 from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, MIN_SWEEPS
 from finelocus.results.fit import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
 from finelocus.results.pvalues import neg_log10_p, reported_log_p
 from finelocus.results.settings import MCMC
+from finelocus.results.signals import Signal
 
 SMALLEST_PIP = 1e-3  # a variant that is below this at every count is below it under every prior, and is not followed
 UNITS = 100_000  # probabilities by count travel as whole numbers of these parts
-DIGITS = {"z": 2, "log_p": 2, "expected_z": 2, "pip": 4, "pip_mcse": 4}
+MAX_FLAGGED = 1000
 
 
-def locus_data(fit: Fit, truth: Integers, max_variants: int | None) -> dict[str, Any]:
-    """Past ``max_variants``, only notable variants and a sample of the rest. Indices count those kept."""
-    evidence, details = fit.evidence, fit.details
-    followed = np.flatnonzero(np.maximum(evidence.inclusion, evidence.inclusion_mcse).max(axis=0) >= SMALLEST_PIP)
-    flagged = np.array([flag.variant for flag in fit.ld_check.flagged], int)
-    members = [signal.best_set.members for signal in fit.signals]
-    leads = np.array([signal.lead for signal in fit.signals], int)
-    kept = _kept(fit, np.concatenate([followed, flagged, truth, leads, *members]), max_variants)
-    ld = dict(zip(details.signal_groups.tolist(), details.signal_ld, strict=True))
-    signals = [
-        {
-            "number": signal.number,
-            "lead": np.searchsorted(kept, signal.lead),
-            "members": np.searchsorted(kept, signal.best_set.members),
-            "hasSet": signal.credible_set is not None,
-            "byCount": fit.candidates.probability_by_count(evidence, signal.group).round(6),
-            "anchor": fit.label(fit.candidates.variants[signal.group]),
-            "r2": _whole(np.nan_to_num(ld[signal.group][kept] ** 2), 100) if signal.group in ld else None,
-        }
-        for signal in fit.signals
-    ]
+def locus_data(fit: Fit, truth: Integers, max_variants: int) -> dict[str, Any]:
+    """Past ``max_variants``, only notable variants and an outline of the rest. Indices count those kept."""
+    evidence = fit.evidence
+    reach = np.maximum(evidence.inclusion, evidence.inclusion_mcse).max(axis=0)
+    movable = np.argsort(-reach, kind="stable")[: np.count_nonzero(reach >= SMALLEST_PIP)]
+    flagged = np.array([flag.variant for flag in fit.ld_check.flagged[:MAX_FLAGGED]], int)
+    known = np.array(fit.conditioned_on, int)
+    followed = np.unique(
+        np.concatenate(
+            [
+                movable if len(reach) <= max_variants else movable[: max_variants // 4],
+                np.flatnonzero(fit.pip >= MAX_PIP_OUTSIDE),
+                *(np.append(signal.best_set.members, signal.lead) for signal in fit.signals),
+            ]
+        )
+    )
+    kept = _kept(fit, np.concatenate([followed, flagged, known, truth]), max_variants)
     return {
-        "variants": variant_columns(fit, kept),
-        "signals": signals,
+        "variants": _variant_columns(fit, kept),
+        "nInput": len(reach),
+        "signals": [_signal(fit, signal, kept) for signal in fit.signals],
         "flagged": np.searchsorted(kept, flagged),
+        "known": np.searchsorted(kept, known),
         "truth": np.searchsorted(kept, truth),
+        "unfollowed": np.flatnonzero(np.isin(kept, np.setdiff1d(movable, followed))),
+        "spec": fit.settings.count_prior.spec if not fit.is_part else None,
         "significant": neg_log10_p(np.array([GENOME_WIDE_Z]))[0],
     } | (
         {"counts": {"prior": fit.count_prior, "counts": fit.count_posterior}}
-        if is_part(fit)
+        if fit.is_part
         else {"evidence": {"followed": np.searchsorted(kept, followed), **_evidence(fit, followed)}}
     )
 
 
-def variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
-    table = fit.variants[rows].with_columns(row=rows)
-    table = table.with_columns(log_p=reported_log_p(table))
-    text = "variant_id", "chromosome", "effect_allele", "other_allele", "status"
-    return table.select("row", "position", "credible_set", *text, *(pl.col(n).round(d) for n, d in DIGITS.items()))
+def shortened(values: Floats, shown_digits: int) -> Floats:
+    """Fewer digits, which still round to ``shown_digits`` as the values do: the middle of the next digit's step."""
+    scale = 10 ** (shown_digits + 1)
+    return ((np.floor(values * scale) + 0.5 * (values % 1 != 0)) / scale).round(shown_digits + 2)
 
 
-def _kept(fit: Fit, notable: Integers, max_variants: int | None) -> Integers:
+def _signal(fit: Fit, signal: Signal, kept: Integers) -> dict[str, Any]:
+    data = {
+        "number": signal.number,
+        "lead": np.searchsorted(kept, signal.lead),
+        "members": np.searchsorted(kept, signal.best_set.members),
+        "hasSet": signal.credible_set is not None,
+        "byCount": fit.candidates.probability_by_count(fit.evidence, signal.group).round(9),
+    }
+    r2, anchor = ld_with_lead(fit, signal)
+    if anchor is None:
+        return data
+    name = fit.label(anchor) + ("" if anchor == signal.lead else f", a stand-in for {fit.label(signal.lead)}")
+    return data | {"anchor": name, "r2": _whole(np.nan_to_num(r2[kept]), 100)}
+
+
+def _variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
+    table, expected, in_set = fit.inputs[rows], fit.details.expected_z.copy(), np.full(len(fit.pip), np.nan)
+    for flag in fit.ld_check.flagged:
+        expected[flag.variant] = flag.expected_z  # the value by which it was judged
+    for signal in fit.signals:
+        if signal.credible_set is not None:
+            in_set[signal.credible_set.members] = signal.number
+    assessed = np.where(fit.used[rows], 1, np.nan)
+    numbers = {
+        "row": rows,
+        "credible_set": in_set[rows],
+        "z": table["z"].to_numpy().round(2),
+        "log_p": reported_log_p(table).round(2),
+        "expected_z": expected[rows].astype(float).round(2),
+        "pip": assessed * shortened(fit.pip[rows], 3),
+        "pip_mcse": assessed * fit.pip_mcse[rows].round(3),
+    }
+    described = table["variant_id", "chromosome", "position", "effect_allele", "other_allele", "status"]
+    return described.hstack([pl.Series(name, values) for name, values in numbers.items()])  # NaN is written as null
+
+
+def _kept(fit: Fit, notable: Integers, max_variants: int) -> Integers:
     size = len(fit.pip)
-    if max_variants is None or size <= max_variants:
+    if size <= max_variants:
         return np.arange(size)
-    strongest = np.argsort(-np.nan_to_num(np.abs(fit.variants["z"].to_numpy())), kind="stable")[: max_variants // 2]
+    strongest = np.argsort(-np.nan_to_num(np.abs(fit.inputs["z"].to_numpy())), kind="stable")[: max_variants // 2]
     return np.unique(np.concatenate([notable, strongest, np.linspace(0, size - 1, max_variants // 2).astype(int)]))
 
 
@@ -72,8 +109,7 @@ def _evidence(fit: Fit, followed: Integers) -> dict[str, Any]:
     """What static/prior.js needs to repeat ``Fit.reweighted``."""
     evidence = fit.evidence
     return {
-        "spec": fit.settings.count_prior.spec,
-        "command": "finelocus joint …" if is_combined(fit) else "finelocus reprior DIR --out DIR2",
+        "command": "finelocus joint …" if fit.is_combined else "finelocus reprior DIR --out DIR2",
         "nVariants": fit.n_variants,
         "logEvidence": [value if math.isfinite(value) else None for value in evidence.log_evidence.tolist()],
         "stepMcse": evidence.step_mcse,

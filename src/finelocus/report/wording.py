@@ -1,11 +1,13 @@
 """Numbers and places in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
-def probability(value: float, digits: int = 2) -> str:
+def probability(value: float | None, digits: int = 2, missing: str = "–") -> str:
     """A probability that is never rounded to certainty."""
+    if value is None or value != value:
+        return missing
     step = 10**-digits
     if value < step:
         return f"<{step:.{digits}f}"
@@ -24,6 +26,12 @@ def number(value: float | None, form: str = ",.0f") -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """As in "1 signal" and "2 signals"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """As in "a, b and c", or "a, b and 7 more"."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def place(variant: Mapping[str, Any]) -> str:

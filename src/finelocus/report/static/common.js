@@ -4,8 +4,11 @@ const INK = "#1d2733", MUTED = "#5b6673", GREY = "#b4bcc6", RULE = "#e8ebef", AC
 // Okabe and Ito's palette, with a symbol each so that colour is never the only cue. style.css repeats it as .mark-N.
 const SET_COLOURS = ["#d55e00", "#009e73", "#cc79a7", "#0072b2", "#e69f00", "#1d2733"];
 const SET_SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "star"];
+const MARGIN = { l: 52, r: 10, t: 28, b: 44 };
 const MAX_POINTS = 3000; // in one panel, before those that overlap are left out
 const COLUMNS = 220, LINES = 50; // cells in a panel, each about the size of a point
+
+const TOUCH = matchMedia("(pointer: coarse)").matches; // where a drag must scroll the page
 
 const $ = (selector) => document.querySelector(selector);
 const indices = (length) => Array.from({ length }, (_, i) => i);
@@ -27,13 +30,32 @@ async function unpack(node) {
 
 async function start(show) {
   await show(await unpack($("#data")));
+  markWideTables();
   document.body.classList.add("ready");
 }
+
+// Say so above each table that is wider than its place, now or after a change of size.
+const WIDTHS = new ResizeObserver((changes) => {
+  for (const box of changes.map(({ target }) => target.closest(".scroll"))) box.classList.toggle("wider", box.scrollWidth > box.clientWidth + 1);
+});
+function markWideTables() {
+  WIDTHS.disconnect();
+  for (const node of document.querySelectorAll(".scroll, .scroll > table")) WIDTHS.observe(node);
+}
+
+// Paper cannot be clicked open.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details:not([open])");
+  for (const part of closed) part.open = true;
+  addEventListener("afterprint", () => closed.forEach((part) => (part.open = false)), { once: true });
+});
 
 const GROUPED = new Intl.NumberFormat("en-US");
 const whole = (value) => (value === null ? "–" : GROUPED.format(value));
 const fixed = (value, digits = 2) => (value === null ? "–" : value.toFixed(digits).replace("-", "−"));
 const probability = (p) => (p === null ? "–" : p < 0.001 ? "<0.001" : p > 0.999 ? ">0.999" : p.toFixed(3));
+
+const shortened = (text, most = 24) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 // Plotly reads its labels as a kind of HTML.
 const plotText = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -48,11 +70,20 @@ function points(rows, x, y, hover, marker, options = {}) {
   return { type: "scatter", mode: "markers", hoverinfo: "text", showlegend: false, marker, ...values, ...options };
 }
 
+// Lines of text at the top of a figure, which a saved copy keeps.
+function heading(lines) {
+  const place = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "bottom", align: "left", xshift: -40, yshift: 6 };
+  return { text: lines.filter(Boolean).join("<br>"), font: { size: 11, color: MUTED }, showarrow: false, ...place };
+}
+
+const colourKey = (colours) => `0 ${colours.map((colour) => `<span style="color:${colour}">██</span>`).join("")} 1`;
+
 function draw(node, traces, layout) {
   const look = {
     font: { family: getComputedStyle(document.body).getPropertyValue("--sans"), size: 12, color: INK },
-    margin: { l: 52, r: 10, t: 28, b: 44 },
+    margin: MARGIN,
     hovermode: "closest",
+    dragmode: node.layout?.dragmode ?? (TOUCH ? false : "zoom"),
     hoverlabel: { bgcolor: "white", bordercolor: GREY, font: { color: INK }, align: "left" },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
   };
@@ -61,7 +92,8 @@ function draw(node, traces, layout) {
     displaylogo: false,
     showTips: false,
     doubleClick: "autosize",
-    modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "toImage"]],
+    displayModeBar: TOUCH || "hover",
+    modeBarButtons: [node.zooms || !TOUCH ? ["zoom2d", "pan2d", "autoScale2d", "toImage"] : ["toImage"]],
     toImageButtonOptions: { format: "svg", filename: node.id },
   };
   return Plotly.react(node, traces, { ...look, ...layout }, config);

@@ -2,10 +2,12 @@
 
 const PRIOR_MEANS = [0.01, 0.015, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10];
 
-// Calls changed(result) with what reweight() gives for each new prior.
-function priorControl(root, { evidence, signals, variants }, changed) {
+// Calls changed(result, label, isFitted) with what reweight() gives for each new prior, and words for that prior.
+function priorControl(root, { evidence, signals, variants, spec: fittedSpec }, changed) {
   const [family, slider, typed, status] = ["family", "slider", "spec", "status"].map((name) => $(`#prior-${name}`));
-  const fitted = reweight(evidence, evidence.spec), banner = $("#other-prior");
+  const fitted = reweight(evidence, fittedSpec), banner = $("#other-prior");
+  fitted.pip = evidence.followed.map((i) => variants.pip[i]); // as the tables have them
+  fitted.mcse = evidence.followed.map((i) => variants.pip_mcse[i]);
   const stops = () => (family.value === "fixed" ? indices(fitted.counts.length) : PRIOR_MEANS);
   const specAt = (stop) => `${family.value}:${stops()[stop]}`;
 
@@ -21,7 +23,7 @@ function priorControl(root, { evidence, signals, variants }, changed) {
   }
 
   function apply(spec) {
-    const result = reweight(evidence, spec), isFitted = spec === evidence.spec;
+    const isFitted = spec === fittedSpec, result = isFitted ? fitted : reweight(evidence, spec);
     const doubt = isFitted ? null : result?.doubt;
     status.className = !result || doubt ? "warn" : "";
     if (!result) {
@@ -35,9 +37,10 @@ function priorControl(root, { evidence, signals, variants }, changed) {
     root.classList.toggle("rough", Boolean(doubt));
     banner.hidden = isFitted;
     banner.firstChild.textContent = `PIPs are ${!result.counts ? "not known" : doubt ? "only rough" : "shown"} under ${spec}.`;
-    countPlot($("#counts"), result, fitted);
+    const label = priorLabel(spec) + (isFitted ? "" : doubt ? " (not supported by the samples)" : " (not the fitted one)");
+    countPlot($("#counts"), result, fitted, label);
     liveTable($("#live-table tbody"), [fitted, result], signals, variants, evidence.followed);
-    changed(result);
+    changed(result, label, isFitted);
   }
 
   function follow(spec) {
@@ -50,11 +53,13 @@ function priorControl(root, { evidence, signals, variants }, changed) {
   slider.oninput = () => apply((typed.value = specAt(slider.value)));
   family.onchange = () => follow((typed.value = `${family.value}:${family.value === "fixed" ? fitted.counts.indexOf(largest(fitted.counts)) : 1}`));
   typed.oninput = () => follow(typed.value.trim());
-  banner.querySelector("button").onclick = () => follow((typed.value = evidence.spec));
-  follow((typed.value = evidence.spec));
+  banner.querySelector("button").onclick = () => follow((typed.value = fittedSpec));
+  follow((typed.value = fittedSpec));
 }
 
-function countPlot(node, { prior = [], counts = [] }, fitted) {
+const priorLabel = (spec) => (spec === null ? "One study's part of a joint fit" : `Count prior ${plotText(shortened(spec, 40))}`);
+
+function countPlot(node, { prior = [], counts = [] }, fitted, label) {
   const last = Math.max(3, ...[prior, counts, fitted.counts].map((mass) => mass.findLastIndex((p) => p > 0.005) + 1));
   const bars = (name, mass, color) => {
     const y = mass.slice(0, last + 1), hovertext = y.map((p, k) => `${name} of ${k}: ${plotText(probability(p))}`);
@@ -63,6 +68,8 @@ function countPlot(node, { prior = [], counts = [] }, fitted) {
   draw(node, [bars("Prior", prior, GREY), bars("Posterior", counts, ACCENT)], {
     xaxis: axis("Number of causal variants", { dtick: Math.ceil(last / 12), showgrid: false, fixedrange: true }),
     yaxis: axis("Probability", { range: [0, 1], fixedrange: true }),
+    annotations: [{ ...heading([label]), yshift: 28 }],
+    margin: { ...MARGIN, t: 56 },
   });
 }
 

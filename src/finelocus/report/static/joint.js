@@ -1,23 +1,24 @@
 // Bring templates/joint.html to life.
 
-async function showJoint({ names }) {
+function showJoint({ names, views }) {
   const buttons = [...document.querySelectorAll("#study-choice button")];
-  async function choose(chosen) {
+  function choose(chosen) {
     for (const button of buttons) button.setAttribute("aria-pressed", button === chosen);
-    await openView(chosen.value);
+    openView($("#study"), views[chosen.value]);
   }
   for (const button of buttons) button.onclick = () => choose(button);
-  studiesPlot($("#studies"), names, await Promise.all(names.map((_, study) => unpack($(`#view-${study}`)))));
-  await choose(buttons[0]);
+  studiesPlot($("#studies"), names, names.map((_, study) => views[study]), priorLabel(views[names.length].spec));
+  choose(buttons[0]);
 }
 
 // A panel per study, on one axis.
-function studiesPlot(node, names, views) {
+function studiesPlot(node, names, views, label) {
   const places = views.map((view) => placement(view.variants)), share = 1 / names.length;
-  node.style.height = `${70 + 170 * names.length}px`;
+  node.style.height = `${110 + 170 * names.length}px`;
 
   zoomable(node, places.flatMap(({ x }) => [smallest(x), largest(x)]), (range) => {
-    const layout = { annotations: [], shapes: [], xaxis: axis(places[0].title, { range, anchor: `y${names.length}`, showgrid: false }) };
+    const key = heading([label, `${colourKey(LD_COLOURS.slice(1))}  PIP of a credible set's member`]);
+    const layout = { annotations: [key], shapes: [], margin: { ...MARGIN, t: TOUCH ? 68 : 44 }, xaxis: axis(places[0].title, { range, anchor: `y${names.length}`, showgrid: false }) };
     const traces = views.flatMap(({ variants, significant }, study) => {
       const { x } = places[study], y = variants.log_p, top = Math.max(largest(y), significant), suffix = study ? study + 1 : "";
       const rows = indices(x.length).filter((i) => x[i] >= range[0] && x[i] <= range[1]), yaxis = `y${suffix}`;

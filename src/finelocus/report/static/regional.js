@@ -14,10 +14,13 @@ function placement({ position, chromosome, row }) {
   return { x: position.map((p) => (p === null ? null : p / 1e6)), title };
 }
 
+const isDropped = (variants, i) => variants.status[i].startsWith("dropped");
+const pipText = (variants, i) => (isDropped(variants, i) ? "not assessed" : probability(variants.pip[i]));
+
 function describeVariant(variants, i) {
   const place = variants.position[i] === null ? "" : `<br>position ${whole(variants.position[i])}`;
   const status = variants.status[i] === "ok" ? "" : `<br>${plotText(variants.status[i])}`;
-  const numbers = `z = ${fixed(variants.z[i])}, PIP ${plotText(probability(variants.pip[i]))}`;
+  const numbers = `z = ${fixed(variants.z[i])}, PIP ${plotText(pipText(variants, i))}`;
   return `<b>${plotText(variants.variant_id[i])}</b>${place}<br>${numbers}${status}`;
 }
 
@@ -26,10 +29,13 @@ function zoomable(node, x, paint) {
   const high = Math.max(largest(x), 0), low = Math.min(smallest(x), high), margin = 0.015 * (high - low) || 0.5, full = [low - margin, high + margin];
   let range = full;
   const repaint = () => paint([...range], indices(x.length).filter((i) => x[i] !== null && x[i] >= range[0] && x[i] <= range[1]));
+  node.zooms = true;
   repaint();
   node.on("plotly_relayout", (change) => {
+    if ("dragmode" in change) return;
     if (change["xaxis.autorange"]) range = full;
     else if ("xaxis.range[0]" in change) range = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+    if (TOUCH) node.layout.dragmode = false; // a button lends the figure one drag, and then the page scrolls again
     repaint();
   });
   return repaint;
@@ -44,14 +50,14 @@ function signalMarker({ number, hasSet }) {
   return hasSet ? { color, symbol, size: 9, line: { color: "white", width: 0.6 } } : { color, symbol: `${symbol}-open`, size: 7 };
 }
 
-function regionalPlot(node, { variants, signals, genes, truth, significant }, chosenSignal) {
+function regionalPlot(node, { variants, signals, genes, truth, known, significant }, settings) {
   const { x, title } = placement(variants), hasGenes = genes?.name.length > 0;
-  const dropped = (i) => variants.status[i].startsWith("dropped"), top = Math.max(largest(variants.log_p), significant);
+  const dropped = (i) => isDropped(variants, i), top = Math.max(largest(variants.log_p), significant);
   const domains = hasGenes ? [[0.63, 1], [0.26, 0.55], [0, 0.24]] : [[0.49, 1], [0, 0.39]];
-  node.style.height = hasGenes ? "620px" : "500px";
+  node.style.height = hasGenes ? "660px" : "540px";
 
   return zoomable(node, x, (range, rows) => {
-    const r2 = chosenSignal()?.r2, used = rows.filter((i) => !dropped(i)), inView = new Set(rows);
+    const { colouring, label, underFitted } = settings(), r2 = colouring?.r2, used = rows.filter((i) => !dropped(i)), inView = new Set(rows);
     const width = range[1] - range[0], shown = (signal) => signal.members.filter((i) => inView.has(i)).reverse();
     const hover = (i) => describeVariant(variants, i) + (r2 && !dropped(i) ? `<br>r² = ${fixed(r2[i] / 100)}` : "");
     const above = (chosen, marker, options) => points(thinned(chosen, x, variants.log_p, [width, top]), x, variants.log_p, hover, marker, options);
@@ -59,7 +65,7 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
     const fifth = (i) => (r2 ? Math.min(Math.floor(r2[i] / 20), 4) : 0), members = new Set(signals.flatMap((s) => s.members));
     const ring = { symbol: "circle-open", size: 17, color: INK };
     const traces = [
-      above(rows.filter(dropped), { symbol: "x-thin-open", size: 6, color: MUTED }, { name: "Dropped", showlegend: true, legendrank: 2000 }),
+      above(rows.filter((i) => dropped(i) && !known.includes(i)), { symbol: "x-thin-open", size: 6, color: MUTED }, { name: "Not assessed", showlegend: true, legendrank: 2000 }),
       ...signals.filter((s) => s.hasSet).map((s) => above(shown(s), { ...signalMarker({ number: s.number }), size: 11 })),
       ...LD_COLOURS.map((color, bin) => above(used.filter((i) => fifth(i) === bin), { color, size: bin ? 7 : 5 })),
       below(used.filter((i) => !members.has(i)), { color: GREY, size: 5 }),
@@ -67,18 +73,25 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
         const name = `${signal.hasSet ? "Set" : "Signal"} ${signal.number}`;
         return below(shown(signal), signalMarker(signal), { name, showlegend: true });
       }),
-      above(truth, ring),
+      above(known.filter((i) => inView.has(i)), { symbol: "hexagram", size: 13, color: INK }, { name: "Conditioned on", showlegend: true }),
+      above(truth, ring, { name: "Truly causal", showlegend: true }),
       below(truth, ring),
       ...(hasGenes ? geneTraces(genes, range, node.clientWidth - 70) : []),
     ];
+    const lines = [
+      label + (underFitted || !signals.length ? "" : "; sets as fitted"),
+      known.length > 0 && `PIPs are conditioned on ${plotText(shortened(known.map((i) => variants.variant_id[i]).join(", "), 60))}`,
+      r2 && `${colourKey(LD_COLOURS)}  r² with ${plotText(colouring.anchor)}`,
+    ].filter(Boolean);
     draw(node, traces, {
+      margin: { ...MARGIN, t: 14 + 15 * lines.length + (TOUCH ? 24 : 0) },
       xaxis: axis(title, { range, anchor: hasGenes ? "y3" : "y2", showgrid: false }),
       yaxis: axis("−log<sub>10</sub> <i>p</i>", { domain: domains[0], range: [-0.03 * top, 1.1 * top], fixedrange: true }),
       yaxis2: axis("PIP", { domain: domains[1], range: [-0.05, 1.12], tickvals: [0, 0.25, 0.5, 0.75, 1], fixedrange: true }),
       ...(hasGenes && { yaxis3: { domain: domains[2], range: [GENE_LANES - 0.5, -0.9], visible: false, fixedrange: true } }),
       shapes: [significanceLine(significant)],
       legend: { orientation: "h", x: 0, y: domains[1][1], yanchor: "bottom", itemclick: false, itemdoubleclick: false },
-      annotations: leadLabels(signals.filter((s) => s.hasSet && inView.has(s.lead)), variants, x, range, node.clientWidth),
+      annotations: [heading(lines), ...leadLabels(signals.filter((s) => s.hasSet && inView.has(s.lead) && variants.pip[s.lead] !== null), variants, x, range, node.clientWidth)],
     });
   });
 }
@@ -87,7 +100,7 @@ function regionalPlot(node, { variants, signals, genes, truth, significant }, ch
 function leadLabels(signals, variants, x, [low, high], pixels) {
   const labels = [];
   for (const { lead } of signals) {
-    const id = variants.variant_id[lead], name = id.length > 24 ? `${id.slice(0, 23)}…` : id, y = variants.pip[lead];
+    const name = shortened(variants.variant_id[lead]), y = variants.pip[lead];
     const width = ((name.length * LETTER_PIXELS + 14) / pixels) * (high - low), left = x[lead] + 1.3 * width > high;
     const from = left ? x[lead] - width : x[lead], to = from + width;
     if (labels.some((other) => other.from < to && from < other.to && Math.abs(other.label.y - y) < 0.1)) continue;

@@ -1,9 +1,13 @@
 // A sortable, searchable table that puts one page of its rows in the document at a time.
-// A column has a title and value(row), and may have show(value, row), and the flags text and searched.
+// A column has a title and value(row). It may have show(value, row), order(row), the flags text and descending, and
+// searched: true, or a function that gives a row's text. matches(row, text) finds further rows.
 
 const PAGE_ROWS = 15;
 
-function pagedTable(root, size, columns, sortBy) {
+// A variant's place as it is searched for, with or without "chr".
+const placeText = (chromosome, position) => (position === null ? "" : `chr${chromosome ?? ""}:${position}`);
+
+function pagedTable(root, size, columns, sortBy, { matches = () => false, noMatch = "No match" } = {}) {
   const [search, head, body, place] = ["input", "thead", "tbody", ".pager span"].map((s) => root.querySelector(s));
   const [previous, next] = root.querySelectorAll(".pager button");
   let sorted = columns[sortBy], descending = Boolean(sorted.descending), rows = [], page = 0, haystack = null;
@@ -12,19 +16,19 @@ function pagedTable(root, size, columns, sortBy) {
     const wanted = search.value.trim().toLowerCase().replace(/(\d),(?=\d{3})/g, "$1");
     if (!wanted) return indices(size);
     const searched = columns.filter((column) => column.searched);
-    haystack ??= indices(size).map((i) => searched.map((column) => column.value(i) ?? "").join("\n").toLowerCase());
-    return indices(size).filter((i) => haystack[i].includes(wanted));
+    haystack ??= indices(size).map((i) => searched.map((column) => (column.searched === true ? column.value : column.searched)(i) ?? "").join("\n").toLowerCase());
+    return indices(size).filter((i) => haystack[i].includes(wanted) || matches(i, wanted));
   }
 
   function refresh() {
     const keys = indices(size).map(sorted.order ?? sorted.value), sign = descending ? -1 : 1;
     const compare = (a, b) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : a < b ? -sign : sign);
     rows = matching().sort((i, j) => compare(keys[i], keys[j]));
-    head.replaceChildren(element("tr", {}, ...columns.map(heading)));
+    head.replaceChildren(element("tr", {}, ...columns.map(headCell)));
     turn(0);
   }
 
-  function heading(column) {
+  function headCell(column) {
     const onclick = () => {
       descending = column === sorted ? !descending : Boolean(column.descending);
       sorted = column;
@@ -43,7 +47,7 @@ function pagedTable(root, size, columns, sortBy) {
       return element("td", { className: column.text ? "text" : "" }, content);
     };
     body.replaceChildren(...shown.map((i) => element("tr", {}, ...columns.map(cell(i)))));
-    place.textContent = rows.length ? `${whole(first + 1)}–${whole(first + shown.length)} of ${whole(rows.length)}` : "No match";
+    place.textContent = rows.length ? `${whole(first + 1)}–${whole(first + shown.length)} of ${whole(rows.length)}` : noMatch;
     previous.disabled = page === 0;
     next.disabled = first + PAGE_ROWS >= rows.length;
   }
