@@ -140,7 +140,7 @@ def test_alleles_order_and_missing_variants_are_lined_up():
     fit = fl.finemap_ancestries([locus(z[0], everyone[:180]), locus(z[1], everyone)], names=["A", "B"])
     assert fit.variants["status"][195] == "absent from A"
     by_lead = {j: acting for found, acting in zip(members(fit), fit.acting_probability, strict=False) for j in found}
-    np.testing.assert_allclose([by_lead[CAUSAL], by_lead[195]], [[1, 1], [0, 1]], atol=0.05)
+    np.testing.assert_allclose([by_lead[CAUSAL], by_lead[195]], [[1, 1], [0.8, 1]], atol=0.05)  # the prior, in A
     assert len(members(fit)) == 2
 
 

@@ -1,6 +1,5 @@
 """The exact engine: every configuration's Bayes factor."""
 
-from dataclasses import replace
 from itertools import chain, combinations, product
 from math import comb
 
@@ -11,7 +10,6 @@ from finelocus.engines.mcmc.rounds import FIRST_CAP, HEADROOM, Run, count_cap, n
 from finelocus.errors import InputError
 from finelocus.kernels.conditional import OFF
 from finelocus.kernels.integral import integrate_all
-from finelocus.ld import MatrixLD
 from finelocus.model.model import MAX_COUNT, Model
 from finelocus.priors.count import CountPrior
 from finelocus.results.evidence import MAX_MASS_AT_CAP, Evidence, normalised
@@ -38,38 +36,9 @@ def log_bayes_factors(
         slots.sort(axis=1)
     else:
         slots[..., 1:] = np.where(patterns[..., None] >> np.arange(len(model.ld)) & 1, 0, OFF)
-    log_bf = _integrate(model, slots, points)
-    if model.patterns is not None and len(model.patterns.omega):
-        allowed = log_bf > -np.inf
-        plain = replace(model, terms=model.terms._replace(studies=np.zeros_like(model.terms.studies)))
-        log_bf[allowed] -= _integrate(plain, slots[allowed], points[allowed])  # leaves each study's corrections
-        log_bf[allowed] += _correlated(model, model.patterns.omega, slots[allowed], points[allowed])
-    return log_bf
-
-
-def _integrate(model: Model, slots: Integers, points: Integers) -> Floats:
-    out = np.empty(len(slots))
-    integrate_all(model.terms, *model.workspace(), slots, points, np.empty((4, MAX_COUNT)), out)
+    out, overlap = np.empty(len(slots)), model.patterns if model.correlated else None
+    integrate_all(model.terms, overlap, *model.workspace(), slots, points, out)
     return out
-
-
-def _correlated(model: Model, omega: Floats, slots: Integers, points: Integers) -> Floats:
-    """Correlated studies are one study, with a variant for each pair of a study and a variant, and LD of Ω ⊗ R."""
-    terms, size, scale = model.terms, len(model), omega.diagonal()[:, None]
-    own = 1.0 + terms.extra[0]
-    precision = np.kron(omega, model.ld[0].rows(np.arange(size)) + np.diag(terms.extra[0]))
-    scale = (scale * own).ravel()
-    flat = terms._replace(
-        scores=((omega @ terms.scores).ravel() / np.sqrt(scale))[None].astype(np.float32),
-        extra=np.zeros((1, len(scale)), np.float32),
-        tau=(terms.tau.ravel() * scale)[None].astype(np.float32),
-        log_weight=np.zeros(len(scale), np.float32),
-        studies=np.zeros_like(terms.studies[:1]),
-    )
-    everyone = np.arange(len(scale))
-    single = replace(model, terms=flat, ld=(MatrixLD(precision).select(everyone).rows,), variants=everyone)
-    effects = np.stack([slots[..., :1] + size * np.arange(len(omega)), slots[..., 1:]], axis=-1)
-    return _integrate(single, effects.reshape(len(slots), slots.shape[1] * len(omega), 2), points)
 
 
 def enumerate_all(model: Model, prior: CountPrior, engine: Enumerate) -> Run:

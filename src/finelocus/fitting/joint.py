@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from finelocus.fitting.single import checked_settings, fit_study, run_engine
 from finelocus.ld_report import LDCheck
 from finelocus.locus import Locus
 from finelocus.matching.union import align
-from finelocus.model.correlation import checked_correlation, estimate_correlation
+from finelocus.model.correlation import trait_correlation
 from finelocus.model.joint import Stack, joint_model
 from finelocus.model.study import prepare
 from finelocus.priors.configuration import checked_weights
@@ -127,45 +126,9 @@ class JointData:
         return build(len(self.checks), sharing)
 
     def overlapping(self, given: ArrayLike | None) -> JointData:
-        """With the correlation between traits settled. Correlated traits keep only the variants that all have."""
-        stack, common, warnings = self.stack, np.all(self.stack.places >= 0, axis=0), []
-        correlation = self.correlation
-        if given is not None:
-            correlation = checked_correlation(given, len(self.checks))
-        elif len(self.checks) > 1:
-            error = np.inf
-            if common.any():
-                correlation, error = estimate_correlation(
-                    stack.studies, stack.places[:, common], stack.signs[:, common]
-                )
-            pairs = [(a, b) for a, b in combinations(range(len(self.checks)), 2) if correlation[a, b]]
-            if pairs:
-                found = ", ".join(f"{stack.names[a]} and {stack.names[b]} {correlation[a, b]:.2f}" for a, b in pairs)
-                warnings.append(
-                    f"The samples overlap: the correlation at null variants ({found}; standard error {error:.2f}) was "
-                    "estimated here and allowed for. A genome-wide estimate, given as trait_correlation, is more exact."
-                )
-            elif np.isinf(error):
-                warnings.append(
-                    "The locus has too few null variants to show whether the samples overlap, so they were taken to be "
-                    "separate. Give trait_correlation, or 0 if they are separate."
-                )
-        data = replace(self, correlation=correlation, warnings=tuple(warnings))
-        if not data.correlated or common.all():
-            return data
-        if not common.any():
-            raise InputError("Traits with overlapping samples need variants that all of them have, and there are none.")
-        studies = [
-            study.without(place[~common & (place >= 0)], "absent from an overlapping trait")
-            for study, place in zip(stack.studies, stack.places, strict=True)
-        ]
-        lost = np.any(stack.places >= 0, axis=0) & ~common
-        if lost.any():
-            warnings.append(
-                f"The samples overlap, so {lost.sum():,} variants that some trait lacks were dropped from all. "
-                f"The strongest has |z| = {np.abs(stack.z[:, lost]).max():.1f}."
-            )
-        return replace(data, stack=replace(stack, studies=studies), warnings=tuple(warnings))
+        """With the correlation between traits settled."""
+        correlation, warnings = trait_correlation(self.stack, given)
+        return replace(self, correlation=correlation, warnings=warnings)
 
     def settings(
         self,

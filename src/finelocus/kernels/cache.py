@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from finelocus.arrays import Integers, Singles
+from finelocus.kernels.compiler import array_at, by_reference
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import RowSource, fill_row
 
 CACHE_BYTES = 1 << 26
@@ -47,44 +45,20 @@ def empty_cache(sources: Sequence[RowSource], at_least: int) -> RowCache:
     return RowCache(np.array(addresses), rows, np.full(size, -1), np.zeros((4, max(places, 2)), np.int64))
 
 
-def _typed_array_at(_: Any, record: Any, dtype: Any) -> Any:
-    """The C-ordered array described by (address, length) or (address, rows, columns).
-
-    numba.carray would need reference counting.
-    """
-    kind = types.Array(dtype.instance_type, len(record) - 1, "C")
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address, *shape = cgutils.unpack_tuple(builder, arguments[0])
-        array, size = (
-            context.make_array(kind)(context, builder),
-            context.get_constant(types.intp, kind.dtype.bitwidth // 8),
-        )
-        strides = [*(builder.mul(size, columns) for columns in shape[1:]), size]
-        data = builder.inttoptr(address, array.data.type)
-        context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
-        return array._getvalue()
-
-    return kind(record, dtype), generate
-
-
-_array_at: Any = intrinsic(_typed_array_at)
-
-
 @subkernel
 def _fill(a: Integers, variant: int, start: int, stop: int, row: Singles) -> None:
     source = RowSource(
-        _array_at((a[0, 0], a[0, 1], a[0, 2]), np.float64),
-        _array_at((a[1, 0], a[1, 1], a[1, 2]), np.float32),
-        _array_at((a[2, 0], a[2, 1], a[2, 2]), np.uint8),
-        _array_at((a[3, 0], a[3, 1], a[3, 2]), np.uint64),
-        _array_at((a[4, 0], a[4, 1]), np.float64),
-        _array_at((a[5, 0], a[5, 1], a[5, 2]), np.float32),
-        _array_at((a[6, 0], a[6, 1], a[6, 2]), np.int64),
-        _array_at((a[7, 0], a[7, 1]), np.int64),
-        _array_at((a[8, 0], a[8, 1]), np.float64),
-        _array_at((a[9, 0], a[9, 1], a[9, 2]), np.float32),
-        _array_at((a[10, 0], a[10, 1]), np.float32),
+        array_at((a[0, 0], a[0, 1], a[0, 2]), np.float64),
+        array_at((a[1, 0], a[1, 1], a[1, 2]), np.float32),
+        array_at((a[2, 0], a[2, 1], a[2, 2]), np.uint8),
+        array_at((a[3, 0], a[3, 1], a[3, 2]), np.uint64),
+        array_at((a[4, 0], a[4, 1]), np.float64),
+        array_at((a[5, 0], a[5, 1], a[5, 2]), np.float32),
+        array_at((a[6, 0], a[6, 1], a[6, 2]), np.int64),
+        array_at((a[7, 0], a[7, 1]), np.int64),
+        array_at((a[8, 0], a[8, 1]), np.float64),
+        array_at((a[9, 0], a[9, 1], a[9, 2]), np.float32),
+        array_at((a[10, 0], a[10, 1]), np.float32),
     )
     fill_row(by_reference(source), variant, start, stop, row)
 

@@ -21,21 +21,22 @@ MAX_ABS_R = 0.99  # closer variants never share a configuration
 MIN_EIGENVALUE = 1e-3  # of the LD within a configuration
 MIN_RESIDUAL = 1e-4  # share of the phenotype's variance that a configuration leaves unexplained
 
-BONUS, CEILING, FREEDOM, FIRST = range(4)  # columns of Terms.studies
 SCORE, PRECISION, OFFSET, ACTIVE = range(4)  # planes of Work.lanes
 WITH_PRIOR, FLAT = range(2)  # planes of Work.factor
 
 
 class Terms(NamedTuple):
-    """The likelihood and the effect prior, on the tempered z scale. Arrays are by study and variant."""
+    """Each study's likelihood, and the priors, on the scale of z. ``model/bayes_factor.py`` shows how they combine."""
 
-    scores: Singles
-    extra: Singles  # variance added to the diagonal of the LD
-    tau: Singles  # 0 where a study lacks the variant
+    scores: Singles  # by study and variant
+    ridge: Singles  # likewise: variance added to the diagonal of the LD
+    tau: Singles  # likewise: 0 where a study says nothing of the variant, so that acting there has Bayes factor 1
+    freedom: Floats  # by study: n - 1 if the residual variance is unknown, and otherwise 0
+    # By study: if it has any effect, the log Bayes factor gains first + bonus · min(χ², ceiling).
+    first: Floats
+    bonus: Floats
+    ceiling: Floats
     log_weight: Singles  # by variant
-    # By study. Unless it is empty, a configuration's log BF gains FIRST + BONUS · min(χ², CEILING).
-    # FREEDOM is n - 1 if the residual variance is unknown, and otherwise 0.
-    studies: Floats
     prior: EffectTable
 
 
@@ -51,11 +52,20 @@ class Work(NamedTuple):
     odds: Singles  # by mixture component
     inverse_sd: Floats  # 1 / σ by study
     random: Random
+    effects: Integers  # rows: each effect's variant and study
+    draws: Floats  # 4 by effect
+    # For correlated studies.
+    joint_factor: Floats  # Cholesky factor over the effects of all studies, with the solved scores as its last column
+    loadings: Floats  # study, effect
+    moments: Floats
+    particles: Integers  # a slot for each variant
+    held: Integers  # the contents of the slot being scanned; its variant is OFF if the slot is new
 
 
-def empty_work(terms: Terms, max_count: int) -> Work:
+def empty_work(terms: Terms, max_count: int, correlated: bool) -> Work:
     """Scratch space for configurations of up to ``max_count`` variants."""
     n_studies, size = terms.scores.shape
+    n_effects = (max_count + 1) * (n_studies if correlated else 1)
     return Work(
         lanes=aligned_rows(n_studies, 4, size),
         spare=aligned_rows(8, size),
@@ -66,6 +76,13 @@ def empty_work(terms: Terms, max_count: int) -> Work:
         odds=np.empty(terms.prior.mixture.shape[1], np.float32),
         inverse_sd=np.ones(n_studies),
         random=np.zeros(1, np.uint64),
+        joint_factor=np.empty((n_effects, n_effects + 1)),
+        effects=np.empty((2, n_effects), np.int64),
+        draws=np.empty((4, n_effects)),
+        loadings=np.empty((n_studies, n_effects)),
+        moments=np.empty((n_studies, n_studies + 1)),
+        particles=np.zeros((size * correlated, 1 + n_studies), np.int64),
+        held=np.full(1 + n_studies, OFF),
     )
 
 
@@ -87,22 +104,22 @@ def extend_factor(factor: Floats, a: int, diagonal: float, score: float) -> floa
 @subkernel
 def undiscounted(terms: Terms, study: int, count: int, chi2: float) -> float:
     """The part of a log Bayes factor that restores what tempering took from the lead signal."""
-    own = terms.studies[study]
-    return own[FIRST] + own[BONUS] * min(chi2, own[CEILING]) if count else 0.0
+    return terms.first[study] + terms.bonus[study] * min(chi2, terms.ceiling[study]) if count else 0.0
 
 
 @subkernel
 def factorise(
     terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float, float]:
-    """Return the number of slots that act in the study, the log Bayes factor with their components, and their χ²."""
+    """Return the number of effects that the study sees, the log Bayes factor with their components, and their χ²."""
     mixture, with_prior, flat = terms.prior.mixture, work.factor[WITH_PRIOR], work.factor[FLAT]
     count, log_bf, determinant, chi2 = 0, 0.0, 1.0, 0.0
     for slot in range(len(slots)):
         variant, component = slots[slot, 0], slots[slot, 1 + study]
-        if component == OFF:
+        tau = float(terms.tau[study, variant])
+        if component == OFF or tau == 0:
             continue
-        place, tau = load_row(cache, variant, size), float(terms.tau[study, variant])
+        place = load_row(cache, variant, size)
         for b in range(count):
             other = work.members[0, b]  # the later variant's row always reaches the earlier variant
             r = cache.rows[study, place, other] if other < variant else cache.rows[study, work.members[1, b], variant]
@@ -110,10 +127,10 @@ def factorise(
                 return count, -np.inf, chi2
             with_prior[count, b] = flat[count, b] = r
         z = float(terms.scores[study, variant])
-        if tau == 0 or extend_factor(flat, count, 1 - MIN_EIGENVALUE, z) <= 0:
+        if extend_factor(flat, count, 1 - MIN_EIGENVALUE, z) <= 0:
             return count, -np.inf, chi2
         mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
-        diagonal = 1.0 + terms.extra[study, variant] + 1 / variance
+        diagonal = 1.0 + terms.ridge[study, variant] + 1 / variance
         determinant *= variance * extend_factor(
             with_prior, count, diagonal, z * work.inverse_sd[study] + mean / variance
         )
@@ -173,16 +190,16 @@ def condition(
         return count, log_bf
     condition_flat(terms, cache, work, count, study, size)
     x, v, offset = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size], work.lanes[study, OFFSET]
-    rows, places, scores, extra = cache.rows[study], work.members[1, :count], terms.scores[study], terms.extra[study]
-    bonus, room = f32(terms.studies[study, BONUS]), f32(max(terms.studies[study, CEILING] - chi2, 0.0))
-    first = f32(0 if count else terms.studies[study, FIRST])
+    rows, places, scores, ridge = cache.rows[study], work.members[1, :count], terms.scores[study], terms.ridge[study]
+    bonus, room = f32(terms.bonus[study]), f32(max(terms.ceiling[study] - chi2, 0.0))
+    first, tau = f32(0 if count else terms.first[study]), terms.tau[study]
     for i in range(size):
         gain = first + bonus * min(x[i] * x[i] / v[i], room)
-        offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf)
+        offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf) if tau[i] > 0 else f32(0)
     inverse_sd = f32(work.inverse_sd[study])
     for i in range(size):
         x[i] = scores[i] * inverse_sd
-        v[i] = f32(1) + extra[i]
+        v[i] = f32(1) + ridge[i]
     _project(rows, places, work.factor[WITH_PRIOR], work.basis, x, v)
     return count, log_bf
 
@@ -192,7 +209,7 @@ def update_residual_variance(
     terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> None:
     """Draw u = 1/σ, whose log density is (ν - 1) log u - a u² / 2 + b u, by Metropolis from its Laplace fit."""
-    count, freedom = factorise(terms, cache, work, slots, study, size)[0], terms.studies[study, FREEDOM]
+    count, freedom = factorise(terms, cache, work, slots, study, size)[0], terms.freedom[study]
     factor, solved, current = work.factor[WITH_PRIOR], work.factor[FLAT, 0], work.inverse_sd[study]
     a, b = freedom, 0.0
     for i in range(count):

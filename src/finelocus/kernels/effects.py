@@ -6,12 +6,12 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.kernels.cache import RowCache
+from finelocus.kernels.compiler import by_reference
 from finelocus.kernels.conditional import PRECISION, SCORE, Terms, Work, condition
 from finelocus.kernels.integral import integrate
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest
 from finelocus.kernels.scan import SHARE, TINY, study_log_bf
 
@@ -57,7 +57,7 @@ def revisit(
     share = work.spare[SHARE, :size]
     for i in range(len(configurations)):
         slots = configurations[i]
-        if integrate(terms, cache, work, slots, study, i64(POINTS), draws) == -np.inf:
+        if integrate(terms, cache, work, slots, study, i64(POINTS)) == -np.inf:
             continue
         last = len(slots) - 1
         for turn in range(len(slots)):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Integers, Singles
+from finelocus.kernels.compiler import by_reference
 from finelocus.kernels.jit import kernel
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.rows import RowSource, fill_row
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 

@@ -1,4 +1,4 @@
-"""The one decorator that owns numba's compiler options and cache."""
+"""The decorators that make a function a kernel, and the folder where kernels are kept."""
 
 import hashlib
 import logging
@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from finelocus.kernels.linking import KernelCompiler
+from finelocus.kernels.compiler import compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 logger = logging.getLogger(__name__)
@@ -41,37 +41,11 @@ def cache_folder() -> Path | None:
     return folder
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    folder, previous = cache_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(folder or previous)  # type: ignore[attr-defined]
-    cached = folder is not None and not options
-    try:
-        # Kernels allocate nothing, so reference counting is off: it would cost more than a short scan does.
-        # These fastmath flags let sums vectorise and keep the tests for NaN and infinity.
-        decorate = numba.njit(  # type: ignore[call-overload]
-            cache=cached,
-            nogil=True,
-            error_model="numpy",
-            fastmath={"reassoc", "contract", "arcp", "nsz"},
-            no_cfunc_wrapper=True,
-            pipeline_class=KernelCompiler,
-            _nrt=False,
-            **options,
-        )
-        compiled = decorate(function)
-        if cached:
-            # numba would first import its whole compiler, which takes a sixth of a small fit's time.
-            compiled._cache.load_overload = compiled._cache._load_overload
-        return cast(Function, compiled)
-    finally:
-        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It must not allocate: pass in outputs and scratch space."""
-    return _compiled(function)
+    return cast(Function, compiled(function, from_python=True, folder=cache_folder()))
 
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only kernels call. Leaving out the Python wrapper shortens compilation."""
-    return _compiled(function, no_cpython_wrapper=True)
+    return cast(Function, compiled(function, from_python=False, folder=None))

@@ -71,6 +71,9 @@ def _proposal_density(terms: Terms, work: Work, proposal: Proposal, slot: Intege
         if slot[1 + study] == OFF:
             density *= 1 - chance
             continue
+        if terms.tau[study, j] == 0:
+            density *= chance
+            continue
         t, s = proposal.effects[study, MEAN, j] / spread, math.sqrt(terms.tau[study, j]) / spread
         total = component_odds(terms.prior.mixture, t, s, work.odds)[0]
         if draw:
@@ -132,6 +135,10 @@ def jump(
             taken |= slots[slot, 0] == new
         if taken or uniform(random) > interest or (resize and not _resized(work, slots[kept], slots[spare])):
             continue
+        for study in range(len(work.lanes)):
+            taken |= resize and terms.tau[study, new] == 0 and slots[spare, 1 + study] > 0
+        if taken:
+            continue
 
         log_ratio, reach = -math.log(interest), 0
         if not resize:
@@ -139,7 +146,7 @@ def jump(
             log_ratio -= math.log(_proposal_density(terms, work, proposal, slots[spare], flag(True)))
         for side in range(2):
             if (before if side == 0 else after) == 2:
-                hold(patterns, slots[kept + 1], side == 0)
+                hold(work, slots[kept + 1], side == 0)
                 base, log_total, reach = scan(terms, patterns, cache, work, slots[: kept + 1], pool)
                 log_ratio += (base + log_total) * (2 * side - 1)
             else:

@@ -49,7 +49,7 @@ def _components(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slo
         place = load_row(cache, variant, pool)
         for b in range(a):
             moments[a, b] = moments[b, a] = cache.rows[0, place, slots[b, 0]]
-        moments[a, a] = 1 + VAGUE + terms.extra[0, variant]
+        moments[a, a] = 1 + VAGUE + terms.ridge[0, variant]
         moments[a, count] = terms.scores[0, variant] * work.inverse_sd[0]
     if invert(moments, count)[1] <= 0:
         return -np.inf
@@ -62,7 +62,7 @@ def _components(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slo
         component = slots[a, 1]
         probability *= work.odds[component] / total
         impose_prior(moments, count, a, mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau)
-    return math.log(probability)
+    return np.log(probability)
 
 
 @subkernel
@@ -78,7 +78,7 @@ def _log_weight(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slo
             products[m] *= summed[m]
     for m in range(len(products)):
         total += products[m]
-    log_chance = math.log(total / len(products)) + _components(terms, cache, work, anchors, slots, draw)
+    log_chance = np.log(total / len(products)) + _components(terms, cache, work, anchors, slots, draw)
     if not log_chance > -np.inf:
         return -np.inf
     for m in range(len(products)):

@@ -23,7 +23,10 @@ class EffectTable(NamedTuple):
     """An effect prior of unit scale."""
 
     mixture: Singles  # rows: log weight, mean and variance of each component
-    table: Singles  # h by t² and s²; empty for a single Gaussian, which has a closed form
+    table: (
+        Singles  # h by t² and s², flattened; empty for a single Gaussian, which has a closed form
+    )
+    width: int
     first_column: int
 
 
@@ -45,11 +48,11 @@ def component_odds(mixture: Singles, t: float, s: float, odds: Singles) -> tuple
 @kernel
 def fill_table(prior: EffectTable, odds: Singles) -> None:
     """Compute h at every node."""
-    for row in range(prior.table.shape[0]):
+    for row in range(len(prior.table) // prior.width):
         t = math.sqrt(np.int32((row + FIRST_ROW) << ROW_SHIFT).view(np.float32) - 1.0)
-        for column in range(prior.table.shape[1]):
+        for column in range(prior.width):
             s = math.sqrt(np.int32((column + prior.first_column) << COLUMN_SHIFT).view(np.float32) + 0.0)
-            prior.table[row, column] = component_odds(prior.mixture, t, s, odds)[1]
+            prior.table[row * prior.width + column] = component_odds(prior.mixture, t, s, odds)[1]
 
 
 @subkernel
@@ -63,7 +66,8 @@ def look_up(prior: EffectTable, t2: Singles, s2: Singles, cells: NDArray[np.uint
         for i in range(size):
             out[i] -= f32(0.5) * (t2[i] / (f32(1) + s2[i]) + math.log1p(s2[i]))
         return
-    width, last_row, first_column = np.int32(table.shape[1]), np.int32(len(table) - 2), np.int32(prior.first_column)
+    width, first_column = np.int32(prior.width), np.int32(prior.first_column)
+    last_row = np.int32(len(table) // width - 2)
     for i in range(size):
         row_bits, column_bits = f32(t2[i] + f32(1)).view(np.int32), f32(s2[i]).view(np.int32)
         row = max(min(np.int32((row_bits >> ROW_SHIFT) - FIRST_ROW), last_row), np.int32(0))
@@ -71,7 +75,7 @@ def look_up(prior: EffectTable, t2: Singles, s2: Singles, cells: NDArray[np.uint
         cells[i] = row * width + column
         t2[i] = f32(np.int32(row_bits & ((1 << ROW_SHIFT) - 1))) * f32(2.0**-ROW_SHIFT)
         s2[i] = f32(np.int32(column_bits & ((1 << COLUMN_SHIFT) - 1))) * f32(2.0**-COLUMN_SHIFT)
-    near, far, one = table[0], table[1], np.uint64(1)  # indexed past their ends, into the rows that follow
+    near, far, one = table, table[width:], np.uint64(1)
     for i in range(size):
         cell = np.uint64(cells[i])
         above = near[cell] + s2[i] * (near[cell + one] - near[cell])

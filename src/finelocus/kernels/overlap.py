@@ -1,6 +1,6 @@
 """Weigh a slot's candidates when the studies share people, so that their z are correlated.
 
-With Ω the inverse of that correlation, two effects meet through r times Ω, and the sum over patterns no longer
+Effects in different studies then meet in the likelihood, and the sum over patterns no longer
 factorises. Instead each candidate draws one pattern with its components, and is weighed by importance sampling. The
 variant that the slot holds keeps its own, which makes the update an exact Gibbs step on the enlarged state. That is
 slow, so unpromising candidates are weighed only now and then, and count for more when they are.
@@ -11,90 +11,93 @@ import math
 import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.cache import RowCache
+from finelocus.kernels.cache import RowCache, load_row
 from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Terms, Work, extend_factor
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
 from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, log_pattern_prior
-from finelocus.kernels.scalars import f32, fast_exp, largest, pick, uniform
+from finelocus.kernels.scalars import f32, fast_exp, i64, largest, pick, uniform
 
 WEIGHED, LEAST_CHANCE = 64, 0.002  # candidates in a scan, on average and at most; and any one's chance
 
 
 @subkernel
-def _joint_score(terms: Terms, omega: Floats, study: int, variant: int) -> float:
-    score = 0.0
-    for other in range(len(omega)):
-        score += omega[study, other] * terms.scores[other, variant]
-    return score
+def _precision(terms: Terms, patterns: Patterns, cache: RowCache, j: int, s: int, k: int, t: int) -> float:
+    """Between the effects of variant j in study s and of k in t. Unless they are one variant, j's row must reach k."""
+    left, right, place, total = patterns.whitening[j, s], patterns.whitening[k, t], cache.place[j], 0.0
+    for u in range(len(left)):
+        total += left[u] * right[u] * (1.0 + terms.ridge[u, j] if j == k else cache.rows[u, place, k])
+    return total
 
 
 @subkernel
-def factorise_effects(terms: Terms, patterns: Patterns, cache: RowCache, slots: Integers) -> tuple[int, float]:
-    """Return the number of effects in all studies, and their log Bayes factor. Their rows must be in the cache."""
-    omega, factor, effects, mixture = patterns.omega, patterns.factor, patterns.effects, terms.prior.mixture
-    count, log_bf = 0, 0.0
+def fill_precision(terms: Terms, patterns: Patterns, cache: RowCache, work: Work, a: int) -> None:
+    """Fill row a of ``joint_factor`` with the precision between effect a and those up to it."""
+    variants, studies = work.effects[0], work.effects[1]
+    for b in range(a + 1):
+        x, y = (a, b) if variants[a] > variants[b] else (b, a)  # the later variant's row always reaches the earlier
+        work.joint_factor[a, b] = _precision(terms, patterns, cache, variants[x], studies[x], variants[y], studies[y])
+
+
+@subkernel
+def factorise_effects(
+    terms: Terms, patterns: Patterns, cache: RowCache, work: Work, slots: Integers, size: int
+) -> tuple[int, float]:
+    """Return the number of effects in all studies, and their log Bayes factor."""
+    factor, effects, mixture = work.joint_factor, work.effects, terms.prior.mixture
+    count, log_bf = i64(0), 0.0
     for slot in range(len(slots)):
-        for study in range(len(omega)):
-            variant, component = slots[slot, 0], slots[slot, 1 + study]
-            if component == OFF:
+        j = slots[slot, 0]
+        load_row(cache, j, size)
+        for s in range(len(work.lanes)):
+            component, tau = slots[slot, 1 + s], float(terms.tau[s, j])
+            if component == OFF or tau == 0:
                 continue
-            own = 1.0 + terms.extra[0, variant]
-            for b in range(count):
-                other = effects[0, b]
-                r = own if other == variant else cache.rows[0, cache.place[max(variant, other)], min(variant, other)]
-                factor[count, b] = r * omega[study, effects[1, b]]
-            tau = float(terms.tau[study, variant])
+            effects[0, count], effects[1, count] = j, s
+            fill_precision(terms, patterns, cache, work, count)
             mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
-            score = _joint_score(terms, omega, study, variant) + mean / variance
-            pivot = extend_factor(factor, count, own * omega[study, study] + 1 / variance, score)
+            score = patterns.scores[s, j] * work.inverse_sd[s] + mean / variance
+            pivot = extend_factor(factor, count, factor[count, count] + 1 / variance, score)
             if pivot <= 0:
                 return count, -np.inf
             log_bf += (
                 mixture[0, component] + (factor[count, -1] ** 2 - mean**2 / variance - math.log(variance * pivot)) / 2
             )
-            effects[0, count], effects[1, count] = variant, study
             count += 1
     return count, log_bf
 
 
 @subkernel
-def _estimate(terms: Terms, patterns: Patterns, cache: RowCache, count: int, variant: int) -> tuple[float, float]:
-    """Leave in ``moments`` the covariance of the variant's estimated effects, with the estimates as its last column.
+def _estimate(terms: Terms, patterns: Patterns, cache: RowCache, work: Work, count: int, j: int) -> tuple[float, float]:
+    """Leave in ``moments`` the covariance of variant j's estimated effects, with the estimates as its last column.
 
     Returns the χ² of those effects, and the log determinant of their precision.
     """
-    omega, factor, effects, loadings, moments = (
-        patterns.omega,
-        patterns.factor,
-        patterns.effects,
-        patterns.loadings,
-        patterns.moments,
-    )
-    n_studies = len(omega)
+    factor, effects, loadings, moments = work.joint_factor, work.effects, work.loadings, work.moments
+    n_studies = len(moments)
     for s in range(n_studies):
-        score = _joint_score(terms, omega, s, variant)
+        score = patterns.scores[s, j] * work.inverse_sd[s]
         for a in range(count):
-            value = cache.rows[0, cache.place[effects[0, a]], variant] * omega[s, effects[1, a]]
+            value = _precision(terms, patterns, cache, effects[0, a], effects[1, a], j, s)
             for b in range(a):
                 value -= factor[a, b] * loadings[s, b]
             loadings[s, a] = value = value / factor[a, a]
             score -= value * factor[a, -1]
         moments[s, n_studies] = score
         for t in range(s + 1):
-            value = omega[s, t] * (1.0 + terms.extra[0, variant])
+            value = _precision(terms, patterns, cache, j, s, j, t)
             for a in range(count):
                 value -= loadings[s, a] * loadings[t, a]
             moments[s, t] = moments[t, s] = value
     chi2, determinant = invert(moments, n_studies)
-    return chi2, math.log(determinant)
+    return chi2, np.log(determinant)
 
 
 @subkernel
 def _particle(terms: Terms, patterns: Patterns, work: Work, variant: int, slot: Integers, draw: bool) -> float:
     """Go through the studies, drawing (or reading) whether the effect is there. Return the log importance weight."""
-    moments, mixture, n_studies = patterns.moments, terms.prior.mixture, len(patterns.omega)
+    moments, mixture, n_studies = work.moments, terms.prior.mixture, len(work.moments)
     t2, s2, h = work.spare[2, :1], work.spare[3, :1], work.spare[4, :1]
     log_weight, acting = 0.0, 0
     for s in range(n_studies):
@@ -102,15 +105,15 @@ def _particle(terms: Terms, patterns: Patterns, work: Work, variant: int, slot: 
         t2[0], s2[0], h[0] = estimate**2 / variance, tau / variance, 0
         absent = -t2[0] / 2
         look_up(terms.prior, t2, s2, work.cells, h)
-        on = h[0] + work.lanes[s, OFFSET, variant] + patterns.log_theta
+        on = (h[0] + work.lanes[s, OFFSET, variant] if tau > 0 else absent) + patterns.log_theta
         off = -np.inf if acting == 0 and s == n_studies - 1 else absent
         if max(on, off) == -np.inf:
             return -np.inf
         either = max(on, off) + math.log1p(math.exp(-abs(on - off)))
         log_weight += either - math.log(variance) / 2
         if draw:
-            slot[1 + s] = OFF
-            if math.log(uniform(work.random)) < on - either:
+            slot[1 + s] = 0 if math.log(uniform(work.random)) < on - either else OFF
+            if slot[1 + s] != OFF and tau > 0:
                 total = component_odds(mixture, estimate / math.sqrt(variance), math.sqrt(tau / variance), work.odds)[0]
                 slot[1 + s] = pick(work.odds, total * uniform(work.random))[0]
         component = slot[1 + s]
@@ -149,15 +152,15 @@ def _chances_of_weighing(terms: Terms, omega: Floats, work: Work, chance: Single
 def weigh_overlapping(
     terms: Terms, patterns: Patterns, cache: RowCache, work: Work, count: int, log_bf: Singles
 ) -> None:
-    """Fill ``log_bf`` and ``patterns.particles`` for the leading variants, given ``count`` factorised effects."""
+    """Fill ``log_bf`` and ``work.particles`` for the leading variants, given ``count`` factorised effects."""
     _chances_of_weighing(terms, patterns.omega, work, log_bf)
     for variant in range(len(log_bf)):
-        chance, held, log_bf[variant] = log_bf[variant] + 0.0, variant == patterns.held[0], -np.inf
+        chance, held, log_bf[variant] = log_bf[variant] + 0.0, variant == work.held[0], -np.inf
         if held or uniform(work.random) < chance:
-            particle = patterns.particles[variant]
+            particle = work.particles[variant]
             for column in range(len(particle)):
-                particle[column] = patterns.held[column] if held else OFF
-            chi2, log_determinant = _estimate(terms, patterns, cache, count, variant)
+                particle[column] = work.held[column] if held else OFF
+            chi2, log_determinant = _estimate(terms, patterns, cache, work, count, variant)
             if chi2 > -np.inf:
                 log_weight = _particle(terms, patterns, work, variant, particle, not held)
                 log_bf[variant] = (chi2 - log_determinant) / 2 + log_weight - math.log(chance)

@@ -4,9 +4,9 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
+from finelocus.kernels.compiler import by_reference
 from finelocus.kernels.conditional import MAX_ABS_R, PRECISION, SCORE, Terms, Work, condition_flat, factorise
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 
 SHRINK = f32(0.004)  # prior precision of an effect, which keeps nearly collinear pairs from winning on noise

@@ -19,14 +19,10 @@ class Patterns(NamedTuple):
     single: float
     several: float
     log_theta: float
-    omega: Floats  # the inverse of the correlation between the studies' z; empty if they are independent
-    # Scratch space for correlated studies.
-    factor: Floats  # Cholesky factor over the effects of all studies, with the solved scores as its last column
-    effects: Integers  # rows: each effect's variant and study
-    loadings: Floats  # study, effect
-    moments: Floats
-    particles: Integers  # a slot for each variant
-    held: Integers  # the contents of the slot being scanned; its variant is -1 if the slot is new
+    # The rest are empty if the studies are independent.
+    omega: Floats  # the inverse of the correlation between the studies' z
+    whitening: Singles  # variant, study, u: the weight of its effect in the part of study u's z that is u's own
+    scores: Singles  # study, variant: of each effect, from all the studies
 
 
 @subkernel
@@ -79,7 +75,7 @@ def chances_of_acting(patterns: Patterns, work: Work, study: int, out: Singles) 
     """Fill ``out`` with the probability that each leading variant of the last scan, if chosen, acts in the study."""
     if len(patterns.omega):
         for i in range(len(out)):
-            out[i] = patterns.particles[i, 1 + study] != OFF
+            out[i] = work.particles[i, 1 + study] != OFF
         return
     none, one, more, own = work.spare[NONE], work.spare[ONE], work.spare[MORE], work.lanes[study, ACTIVE]
     single, several = f32(patterns.single), f32(patterns.several)

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.instructions import add_atomically, count_bits, prefetch
+from finelocus.kernels.compiler import add_atomically, by_reference, count_bits, prefetch
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import i64
 
 AHEAD = 4  # variants whose calls are fetched early, which makes a row in any order 2.4 times faster

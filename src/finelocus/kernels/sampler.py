@@ -12,12 +12,12 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache
-from finelocus.kernels.conditional import FREEDOM, OFF, PRECISION, SCORE, Terms, Work, update_residual_variance
+from finelocus.kernels.compiler import by_reference
+from finelocus.kernels.conditional import OFF, PRECISION, SCORE, Terms, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.jumps import Proposal, jump, swap_slots
 from finelocus.kernels.leaps import Anchors, fill_anchors, leap
 from finelocus.kernels.patterns import Patterns, chances_of_acting
-from finelocus.kernels.reference import by_reference
 from finelocus.kernels.scalars import f32, largest, uniform
 from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
@@ -124,7 +124,7 @@ def advance(
         way = FULL if sweep % schedule.full_every == 0 else POOL
         size = len(terms.log_weight) if way == FULL else len(proposal.variants)
         for study in range(len(work.lanes)):
-            if terms.studies[study, FREEDOM] > 0:
+            if terms.freedom[study] > 0:
                 update_residual_variance(terms, cache, work, slots[:count], study, size)
         for last in range(count - 1, 0, -1):
             swap_slots(slots, last, int((last + 1) * uniform(work.random)))
@@ -138,7 +138,7 @@ def advance(
                 last_odds = np.inf
                 if slots[others, 0] >= size:
                     continue
-            hold(studies, slots[others], turn < count)
+            hold(work, slots[others], turn < count)
             _, log_total, reach = scan(terms, studies, cache, work, slots[:others], size)
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)

@@ -57,16 +57,15 @@ def log_density(
         corrections += undiscounted(terms, study, count, chi2)
     if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
         if len(patterns.omega) and total > -np.inf:
-            return corrections + factorise_effects(terms, patterns, cache, slots)[1]
+            return corrections + factorise_effects(terms, patterns, cache, work, slots, size)[1]
     return total
 
 
 @subkernel
-def hold(patterns: Patterns | None, slot: Integers, filled: bool) -> None:
+def hold(work: Work, slot: Integers, filled: bool) -> None:
     """Say what the slot to be scanned now holds. Only correlated studies need to know."""
-    if patterns is not None:
-        for column in range(len(slot)):
-            patterns.held[column] = slot[column] if filled else OFF
+    for column in range(len(slot)):
+        work.held[column] = slot[column] if filled else OFF
 
 
 @subkernel
@@ -98,10 +97,14 @@ def _weigh(terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work,
     if patterns is None:
         study_log_bf(terms, work, i64(0), share)
     elif len(patterns.omega):
-        weigh_overlapping(terms, patterns, cache, work, factorise_effects(terms, patterns, cache, slots)[0], share)
+        count = factorise_effects(terms, patterns, cache, work, slots, reach)[0]
+        weigh_overlapping(terms, patterns, cache, work, count, share)
     else:
         for study in range(len(work.lanes)):
-            study_log_bf(terms, work, study, work.lanes[study, ACTIVE, :reach])
+            own, tau = work.lanes[study, ACTIVE, :reach], terms.tau[study]
+            study_log_bf(terms, work, study, own)
+            for i in range(reach):
+                own[i] = own[i] if tau[i] > 0 else f32(0)
         sum_patterns(patterns, work, share)
     for i in range(reach):
         share[i] = share[i] + log_weight[i] if bound[i] > f32(-np.inf) else f32(-np.inf)
@@ -167,11 +170,11 @@ def draw_slot(terms: Terms, patterns: Patterns | None, work: Work, reach: int, s
     if patterns is not None:
         if len(patterns.omega):
             for column in range(1, len(slot)):
-                slot[column] = patterns.particles[j, column]
+                slot[column] = work.particles[j, column]
             return work.spare[SHARE, j]
         draw_pattern(patterns, work, j, slot)
     for study in range(len(work.lanes)):
-        if slot[1 + study] != OFF:
+        if slot[1 + study] != OFF and terms.tau[study, j] > 0:
             root = math.sqrt(max(work.lanes[study, PRECISION, j], TINY) + 0.0)
             t, s = work.lanes[study, SCORE, j] / root, root * math.sqrt(terms.tau[study, j])
             total = component_odds(terms.prior.mixture, t, s, work.odds)[0]

@@ -4,16 +4,18 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from finelocus.arrays import Floats, Singles
-from finelocus.kernels.marginal import COLUMN_SHIFT, ROW_SHIFT, EffectTable, fill_table
+from finelocus.kernels.compiler import INTERPRETED
+from finelocus.kernels.marginal import COLUMN_SHIFT, FIRST_ROW, ROW_SHIFT, EffectTable, fill_table
 from finelocus.priors.effect import Normal, PiMOM
 
 SPACING = 1.5  # between neighbouring components, in standard deviations
 MIN_PRECISION = 2.0**-11  # of an effect given the others; the floor on eigenvalues keeps it above this
 MAX_CONDITIONAL_GAIN = 32  # a conditional t is at most this many times the largest z, for the same reason
 
-_NORMAL = EffectTable(np.array([[0], [0], [1]], np.float32), np.empty((0, 0), np.float32), 0)
+_NORMAL = EffectTable(np.array([[0], [0], [1]], np.float32), np.empty(0, np.float32), 1, 0)
 
 
 def effect_table(prior: PiMOM | Normal, min_tau: float, max_tau: float, max_z: float) -> EffectTable:
@@ -33,9 +35,23 @@ def _pimom_table(r: float, low: int, high: int, reach: int) -> EffectTable:
     mixture = pimom_mixture(r, smallest, 4 * 2.0 ** (reach - low / 2))
     first, last = (127 + round(power) << 23 - COLUMN_SHIFT for power in (low + math.log2(MIN_PRECISION), high + 1))
     rows = 2 * (reach + round(math.log2(MAX_CONDITIONAL_GAIN))) << 23 - ROW_SHIFT
-    prior = EffectTable(mixture, np.empty((rows, last - first + 1), np.float32), first)
-    fill_table(prior, np.empty(mixture.shape[1], np.float32))
+    width = last - first + 1
+    prior = EffectTable(mixture, np.empty(rows * width, np.float32), width, first)
+    if INTERPRETED:  # the kernel's loops would take minutes
+        t = np.sqrt(((np.arange(rows, dtype=np.int32) + FIRST_ROW) << ROW_SHIFT).view(np.float32) - 1)
+        s = np.sqrt(((np.arange(width, dtype=np.int32) + first) << COLUMN_SHIFT).view(np.float32))
+        prior.table[:] = np.concatenate([log_prior_fit(mixture, row, s) for row in t])
+    else:
+        fill_table(prior, np.empty(mixture.shape[1], np.float32))
     return prior
+
+
+def log_prior_fit(mixture: Singles, t: float, s: ArrayLike) -> Floats:
+    """h(t, s): one effect's log Bayes factor less t² / 2, where s is the prior's scale over the standard error."""
+    log_weight, mean, variance = mixture.astype(np.float64)
+    scale = np.asarray(s)[..., None]
+    spread = 1 + scale**2 * variance
+    return np.logaddexp.reduce(log_weight - (np.log(spread) + (t - scale * mean) ** 2 / spread) / 2, axis=-1)
 
 
 def pimom_mixture(r: float, smallest: float, largest: float) -> Singles:

@@ -1,4 +1,4 @@
-"""A model ready for the kernels, with its way back to the input's variants."""
+"""The model of one study or several: every term of its posterior, on the kernels' scale."""
 
 from __future__ import annotations
 
@@ -19,36 +19,43 @@ MAX_COUNT = 50
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The variants that can be causal, in the order in which the kernels see them."""
+    """What ``build_model`` makes and the engines read. It has only the variants that can be causal, strongest first."""
 
     terms: Terms
-    ld: tuple[LDRows, ...]  # by study
-    variants: Integers  # each one's row of the input
+    ld: tuple[LDRows, ...]  # by study; 0 for a variant of which it says nothing
+    information: Floats  # by study and variant: 1 if measured in full, less if completed, 0 if the study says nothing
+    variants: Integers  # each one's row of the input, which for several studies is their union
     n_input: int
     pivots: tuple[Integers, ...]  # by study: variants that between them tag the associated ones
-    largest_z: float  # that the effect table must reach
-    patterns: Patterns | None = None
+    patterns: Patterns | None  # for several studies
 
     def __len__(self) -> int:
         return len(self.variants)
 
     def take(self, order: Integers) -> Model:
         """These variants, in this order."""
-        m, place = self.terms, np.full(len(self), -1)
+        terms, patterns, place = self.terms, self.patterns, np.full(len(self), -1)
         place[order] = np.arange(len(order))
-        by_study = {name: getattr(m, name).take(order, axis=1) for name in ("scores", "extra", "tau")}
+        by_study = {name: getattr(terms, name).take(order, axis=1) for name in ("scores", "ridge", "tau")}
+        if patterns is not None and self.correlated:
+            patterns = patterns._replace(
+                whitening=patterns.whitening[order], scores=patterns.scores.take(order, axis=1)
+            )
         return replace(
             self,
-            terms=m._replace(log_weight=m.log_weight[order], **by_study),
+            terms=terms._replace(log_weight=terms.log_weight[order], **by_study),
             ld=tuple(rows.take(order) for rows in self.ld),
+            information=self.information[:, order],
             variants=self.variants[order],
             pivots=tuple(place[pivots][place[pivots] >= 0] for pivots in self.pivots),
+            patterns=patterns,
         )
 
     def workspace(self) -> tuple[RowCache, Work]:
         """An empty row cache and scratch space. They are valid while this model is alive."""
         longest = min(len(self), MAX_COUNT)
-        return empty_cache([rows.source for rows in self.ld], 2 * longest), empty_work(self.terms, longest)
+        cache = empty_cache([rows.source for rows in self.ld], 2 * longest)
+        return cache, empty_work(self.terms, longest, self.correlated)
 
     @property
     def correlated(self) -> bool:

@@ -80,8 +80,8 @@ class Runner:
         """A state with these variants and patterns, and with effects drawn given them."""
         drawn, stream = slots[None].copy(), self.work.random.copy()
         self.work.inverse_sd[:] = 1
-        points, scratch = np.full(1, START_POINTS), np.empty((4, MAX_COUNT))
-        integrate_all(self.model.terms, self.cache, self.work, drawn, points, scratch, log_bf := np.empty(1))
+        points, overlap = np.full(1, START_POINTS), self.model.patterns if self.model.correlated else None
+        integrate_all(self.model.terms, overlap, self.cache, self.work, drawn, points, log_bf := np.empty(1))
         self.work.random[:] = stream
         return State(drawn[0], self.work.inverse_sd.copy()) if log_bf[0] > -np.inf else self.start()
 

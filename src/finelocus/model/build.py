@@ -1,0 +1,166 @@
+"""Make the Model of one checked study, or of a stack of them, under the priors."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from finelocus.arrays import Floats, Integers
+from finelocus.errors import InputError
+from finelocus.kernels.conditional import MIN_EIGENVALUE, MIN_RESIDUAL, Terms
+from finelocus.kernels.patterns import Patterns
+from finelocus.model.effect_table import effect_table, log_prior_fit
+from finelocus.model.model import Model
+from finelocus.model.overlap import fill_from_partners, joint_scores, whitening
+from finelocus.model.stack import Stack
+from finelocus.model.study import CheckedStudy
+from finelocus.priors.effect import Normal, PiMOM
+from finelocus.priors.sharing import PatternPrior
+
+TAU_RANGE = 2.0**-20, 2.0**22  # on the z scale
+
+
+def effect_units(study: CheckedStudy) -> Floats:
+    """The effect, on the user's scale and allele, that one unit of λ stands for. Without se it is standardised."""
+    return study.units
+
+
+def z_scale_tau(study: CheckedStudy, prior: PiMOM | Normal) -> Floats:
+    """Each variant's τ (or prior variance) for λ, the effect on the scale of z."""
+    if prior.scale == "standardised":
+        tau = np.full(len(study.z), prior.square_scale * study.n)
+    elif study.locus.se is None or np.isnan(study.units).any():
+        raise InputError(
+            "A per-allele effect prior needs every variant's se. Give beta and se, or a standardised prior."
+        )
+    else:
+        tau = prior.square_scale / study.units**2
+    if isinstance(prior, PiMOM) and not (TAU_RANGE[0] < np.median(tau) < TAU_RANGE[1]):
+        raise InputError(
+            f"{prior} expects effects of z = {np.sqrt(np.median(tau)):.2g} at this sample size. "
+            f"Check the scale of τ: the default here is {PiMOM.from_sample_size(study.n).tau:.3g}."
+        )
+    return np.clip(tau, *TAU_RANGE)
+
+
+class StudyTerms(NamedTuple):
+    """One study's part of ``Terms``, over its own variants."""
+
+    scores: Floats
+    ridge: Floats
+    tau: Floats
+    freedom: float
+    first: float
+    bonus: float
+    ceiling: float
+    tempering: float
+    largest_z: float  # that the effect table must reach
+
+
+def study_terms(study: CheckedStudy, prior: PiMOM | Normal, allowed: Integers, tempered: bool) -> StudyTerms:
+    """The terms of a study whose ``allowed`` variants can be causal. Unless ``tempered``, its LD is taken as exact."""
+    c, information = study.tempering if tempered else 1.0, np.where(study.information > 0, study.information, 1)
+    scores, tau = study.z / np.sqrt(c), z_scale_tau(study, prior) * information / c
+    ridge = study.ridge * tempered / information
+    lead = allowed[np.abs(scores[allowed]).argmax()] if len(allowed) else 0
+    z, freedom, conditioned = float(abs(scores[lead])), study.freedom, len(study.locus.condition_on) > 0
+    largest = z / np.sqrt(max(1 - z**2 / freedom, MIN_RESIDUAL)) if freedom else z * np.sqrt(c)
+
+    # The lead owes nothing to the LD, unless it was conditioned away. It gets back the χ² that tempering took, and pays
+    # the prior's full penalty, so that alone it has its untempered Bayes factor.
+    first = bonus = ceiling = 0.0
+    if c > 1 and not conditioned:
+        bonus, ceiling, precision = (c - 1) / 2, z**2 / (1 - MIN_EIGENVALUE), 1 + ridge[lead]
+        mixture = effect_table(prior, tau[lead], c * tau[lead], largest).mixture
+        exact = c * z**2 / 2 + log_prior_fit(mixture, z * np.sqrt(c), np.sqrt(c * tau[lead]))
+        softened = z**2 / precision / 2 + log_prior_fit(mixture, z / np.sqrt(precision), np.sqrt(precision * tau[lead]))
+        first = float(exact - softened) - bonus * ceiling
+    return StudyTerms(scores, ridge, tau, freedom, first, bonus, ceiling, c, largest)
+
+
+def build_model(
+    data: CheckedStudy | Stack,
+    effect_prior: PiMOM | Normal | Sequence[PiMOM | Normal],
+    weights: Floats | None,
+    *,
+    sharing: PatternPrior | None = None,
+    correlation: Floats | None = None,
+    tempered: bool = True,
+) -> Model:
+    """The model of one study or several.
+
+    ``effect_prior`` is one, or one of the same family for each study. ``weights`` are by variant of the input, or of
+    the union. Several studies need the prior on ``sharing``, and the ``correlation`` of their z unless it is 0.
+    """
+    studies, rows, n_input, places, signs = _lined_up(data, weights)
+    priors = effect_prior if isinstance(effect_prior, Sequence) else [effect_prior] * len(studies)
+    parts = [study_terms(s, p, own[own >= 0], tempered) for s, p, own in zip(studies, priors, places, strict=True)]
+
+    def spread(values: Sequence[Floats]) -> Floats:
+        return np.array([own[place] for own, place in zip(values, places, strict=True)]) * (places >= 0)
+
+    scores, information = signs * spread([p.scores for p in parts]), spread([s.information for s in studies])
+    ridge, tau = spread([p.ridge for p in parts]), spread([p.tau for p in parts])
+    freedom, tempering = np.array([p.freedom for p in parts], float), np.array([p.tempering for p in parts])
+    ld = [study.ld.take(place, sign) for study, place, sign in zip(studies, places, signs, strict=True)]
+    pivots = [np.flatnonzero(np.isin(own, s.pivots)) for s, own in zip(studies, places, strict=True)]
+
+    patterns, gain = None, 1.0
+    if sharing is not None:
+        nothing: NDArray[Any] = np.empty((0, 0, 0), np.float32)
+        patterns = Patterns(*sharing.terms, np.empty((0, 0)), nothing, np.empty((0, 0), np.float32))
+    if patterns and isinstance(data, Stack) and correlation is not None and np.triu(correlation, 1).any():
+        linked = np.linalg.matrix_power(correlation != 0, len(studies))  # directly, or through other studies
+        alone = linked.sum(axis=1) == 1
+        measured = np.where(alone[:, None], places >= 0, data.measured[:, rows])
+        order = np.lexsort((-information.sum(axis=1) / tempering, -measured.sum(axis=1)))
+        strength = np.abs(scores).max(axis=0)
+        fillings = [
+            fill_from_partners(ld[s], measured[s], [(ld[t], measured[t]) for t in order if linked[s, t]], strength)
+            for s in range(len(studies))
+        ]
+        for s, filling in enumerate(fillings):
+            per_information = np.median(parts[s].tau / np.where(studies[s].information > 0, studies[s].information, 1))
+            for values in scores, ridge, tau, information:
+                values[s] *= measured[s]
+            ld[s], scores[s] = filling.ld, filling.predict(scores[s])
+            information[s, filling.filled] = filling.information
+            tau[s, filling.filled] = per_information * filling.information
+            ridge[s, filling.filled] = parts[s].ridge.min()
+        mixing = whitening(correlation, information / tempering[:, None], order)
+        omega = np.where(alone, np.eye(len(studies)), np.linalg.inv(correlation))
+        patterns = patterns._replace(
+            omega=omega, whitening=mixing, scores=joint_scores(scores, ridge, fillings, mixing)
+        )
+        freedom[~alone], gain = 0, float(omega.diagonal().max())
+
+    largest_tau, largest_z = gain * (tempering * tau.max(axis=1)).max(), np.sqrt(gain) * max(p.largest_z for p in parts)
+    terms = Terms(
+        scores=scores.astype(np.float32),
+        ridge=ridge.astype(np.float32),
+        tau=tau.astype(np.float32),
+        freedom=freedom,
+        first=np.array([p.first for p in parts]),
+        bonus=np.array([p.bonus for p in parts]),
+        ceiling=np.array([p.ceiling for p in parts]),
+        log_weight=np.log(np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()).astype("f4"),
+        prior=effect_table(priors[0], tau[tau > 0].min(), largest_tau, largest_z),
+    )
+    return Model(terms, tuple(ld), information, rows, n_input, tuple(pivots), patterns)
+
+
+def _lined_up(
+    data: CheckedStudy | Stack, weights: Floats | None
+) -> tuple[Sequence[CheckedStudy], Integers, int, Integers, Floats]:
+    """The studies; the input's rows that can be causal, and its length; and those rows' places and signs by study."""
+    if isinstance(data, Stack):
+        rows = np.argsort(-np.square(data.z).sum(axis=0).astype(np.float32), kind="stable")
+        studies, n_input, places, signs = data.studies, len(rows), data.places[:, rows], data.signs[:, rows]
+    else:
+        studies, rows, n_input = [data], data.variants, max(len(data.locus), data.variants.max() + 1)
+        places, signs = np.where(data.information > 0, np.arange(len(rows)), -1)[None], np.ones((1, len(rows)))
+    kept = np.any(places >= 0, axis=0) & (True if weights is None else weights[rows] > 0)
+    if not kept.any():
+        raise InputError("No variant can be causal: each has weight 0 or is conditioned on. Check the weights.")
+    return studies, rows[kept], n_input, places.compress(kept, axis=1), signs.compress(kept, axis=1)
