@@ -11,6 +11,7 @@ from finelocus.prepare.options import LocusOptions
 
 LARGE_RATIO = 5.0
 SMALL_RATIO = 1.25
+FEWEST_PEOPLE = 25  # a column that never passes this counts something else
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,16 @@ def sample_size(table: pl.DataFrame, name: str, options: LocusOptions) -> Sample
     own = table["n"].cast(pl.Float64).to_numpy()
     known = np.isfinite(own) & (own > 2)
     implied = _implied(table)
-    if not known.any():
+    if given is None and np.nanmax(own, initial=0) and np.nanmax(own) <= FEWEST_PEOPLE:
+        raise InputError(
+            f"The sample size in {name} is at most {np.nanmax(own):g}, which looks like the number of studies in a "
+            "meta-analysis. Give --n, or --cases and --controls."
+        )
+    if given and not known.any() and "studies" in table.columns and table["studies"].count():
+        studies = table["studies"].fill_null(table["studies"].median()).to_numpy()
+        note = f"n = {given:,.0f}, as given, and in proportion for variants that are in fewer studies."
+        size = SampleSize(given * studies / studies.max(), [note], [])
+    elif not known.any():
         if given is None:
             hint = f" For a trait of variance 1, its standard errors imply about {implied:,.0f}." if implied else ""
             raise InputError(f"{name} has no sample size. Give --n, or --cases and --controls.{hint}")

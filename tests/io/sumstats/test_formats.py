@@ -31,6 +31,16 @@ LAYOUTS = [
     ("Hail", "locus alleles AF beta standard_error", 'chr1:100 [A,G] 0.3 0.2 0.1'),
     ("Open Targets", "variantId beta pValueMantissa effectAlleleFrequencyFromSource standardError", "1_100_A_G 0.2 4.55 0.3 0.1"),
     ("MetaBrain", "Gene SNPChr SNPPos SNPAlleles SNPEffectAllele SNPEffectAlleleFreq MetaBeta MetaSE", "gene 1 100 G/A G 0.3 0.2 0.1"),
+    ("GMMAT", "CHR SNP cM POS A1 A2 N AF SCORE VAR PVAL", "1 rs1 0 100 A G 900 0.3 40 400 0.0455"),
+    ("GMMAT", "SNP CHR POS REF ALT N MISSRATE AF SCORE VAR PVAL", "rs1 1 100 A G 900 0 0.3 40 400 0.0455"),
+    ("GMMAT", "CHR SNP cM POS A1 A2 N AF BETA SE PVAL converged", "1 rs1 0 100 A G 900 0.3 0.2 0.1 0.0455 TRUE"),
+    ("MungeSumstats", "SNP CHR BP A1 A2 FRQ BETA SE LP", "rs1 1 100 A G 0.3 0.2 0.1 1.342"),
+    ("EPACTS", "#CHROM BEG END MARKER_ID NS AC MAF PVALUE BETA SEBETA", "1 100 100 1:100_A/G_rs1 1000 600 0.3 0.0455 0.2 0.1"),
+    ("EPACTS", "#CHROM BEGIN END MARKER_ID NS AC MAF PVALUE SCORE", "1 100 100 1:100_A/G 1000 600 0.3 0.0455 2"),
+    ("column names", "CHROM POS REF ALT AF U_STAT SQRT_V_STAT", "1 100 A G 0.3 20 10"),
+    ("column names", "chr pos EA OA EAF beta varbeta", "1 100 G A 0.3 0.2 0.01"),
+    ("column names", "chr pos EA OA EAF OR 95%CI", "1 100 G A 0.3 1.221403 (1.004012-1.485864)"),
+    ("column names", "chr pos EA OA EAF beta L95 U95", "1 100 G A 0.3 0.2 1.004012 1.485864"),
     ("column names", "CHROM POS REF ALT N_INFORMATIVE AF U_STAT ALT_EFFSIZE PVALUE", "1 100 A G 900 0.3 20 0.2 0.0455003"),
     ("column names", "chr bp_hg19 effect_allele noneffect_allele effect_allele_freq beta se_dgc p_dgc", "1 100 G A 0.3 0.2 0.1 0.0455"),
     ("column names", "Chromsome Position EffectAllele NonEffectAllele Beta SE EAF", "1 100 G A 0.2 0.1 0.3"),
@@ -92,7 +102,7 @@ def test_finemaps_flip_column_reverses_the_effect(load):
     lines = "rsid chromosome position allele1 allele2 maf beta se flip", "a 1 1 A G 0.3 0.2 0.1 0", "b 1 2 A G 0.3 0.4 0.1 1"  # fmt: skip
     sumstats = load(*lines)
     assert sumstats.table.select("z", "beta").rows() == [(2, 0.2), (-4, -0.4)]
-    assert "The effect was reversed wherever flip is 1." in sumstats.notes
+    assert sumstats.table.select("effect_allele", "other_allele").rows() == [("G", "A"), ("A", "G")]
     assert load(*lines, columns={"flip": "none"}).table["z"].to_list() == [2, 4]
 
 
@@ -119,6 +129,48 @@ def test_gwas_vcf(load):
     assert sumstats.table["n"].to_list() == pytest.approx([300] * 3)
     with pytest.raises(InputError, match="a, b"):
         load(*lines)
+
+
+def test_later_gwas_vcf(load):
+    sumstats = load(
+        '##trait=<ID=t,Description="d",Type="binary",TotalSamples=400,TotalCases=100>',
+        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tt",
+        "1\t100\t.\tA\tG\t.\tPASS\tRSID=rs1\tNS:NC:ES:SE\t200:100:0.2:0.1",
+        "1\t200\t.\tA\tG\t.\tPASS\tX=1;RSID=rs2\tES:SE\t0.3:0.1",
+        keep_ids=["rs1", "rs2"],
+    )
+    assert sumstats.binary
+    assert sumstats.table.select("variant_id", "n").rows() == [("rs1", 200), ("rs2", pytest.approx(300))]
+
+
+@pytest.mark.parametrize("info", ["MAC=9", "REGENIE_SE=0.010000;INFO=0.9;LOG10P=783.61"])
+@pytest.mark.parametrize(
+    ("model", "effects", "controls", "n"),
+    [("ADD-WGR-LR", "0.6 0.5804 0.6196", "NA", 1000), ("ADD-WGR-FIRTH", "1.822119 1.786753 1.858184", "3000", 3000)],
+)
+def test_regenie_htp(load, model, effects, controls, n, info):
+    sumstats = load(
+        "Name Chr Pos Ref Alt Trait Cohort Model Effect LCI_Effect UCI_Effect Pval AAF Num_Cases Num_Controls Info",
+        f"rs1 1 100 A G y c {model} {effects} 2.22507e-307 0.3 1000 {controls} {info}",
+    )
+    row = sumstats.table.row(0, named=True)
+    assert (row["effect_allele"], sumstats.binary, sumstats.warnings) == ("G", controls != "NA", ())
+    assert (row["z"], row["beta"], row["n"], row["frequency"]) == pytest.approx((60, 0.6, n, 0.3), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("header", "stated"),
+    [("EA OA Z", True), ("A1 A2 Z", False), ("ALT REF Z", False), ("Allele1 Allele2 Z", False)],
+)
+def test_a_convention_is_told_from_a_statement(load, header, stated):
+    sumstats = load(header, "A G 2")
+    assert (sumstats.effect_allele_stated, sumstats.allele_columns) == (stated, tuple(header.split()[:2]))
+    assert load(header, "A G 2", columns={"effect_allele": header.split()[0]}).effect_allele_stated
+
+
+def test_a_provisional_ref_is_not_taken_for_the_genomes(load):
+    lines = "REF ALT PROVISIONAL_REF? A1 TEST BETA SE", "A G N G ADD 0.2 0.1", "A G Y G ADD 0.2 0.1"
+    assert load(*lines).table.select("effect_is_alt", "effect_is_listed_alt").rows() == [(True, True), (None, True)]
 
 
 def test_real_files_agree_with_an_independent_reading():

@@ -113,6 +113,12 @@ def test_named_and_extra_columns(load):
         ("N ncase", "400000 0", 400_000),
         ("FRQ_A_2000 FRQ_U_398000", "0.1 0.1", 7960),
         ("Neff_half Nca Nco", "3000 2000 398000", 6000),
+        ("NCAS NCON NEFF", "53386 77258 58749", 117_498),
+        ("NCAS NCON NEFF", "53386 77258 117498", 117_498),
+        ("FRQ_A_53386 FRQ_U_77258 Neff", "0.1 0.1 58749", 117_498),
+        ("FCAS FCON SE NEFF", "0.5 0.5 0.02 10000", 20_000),
+        ("FCON SE NCAS NCON NEFF", "0.5 0.02 20000 400000 20000", 20_000),
+        ("SNP N P P(R) OR OR(R)", "rs1 40 0.1336 0.2 1.1 1.1", None),
         ("N", "0", None),
         ("info", "1", None),
     ],
@@ -131,6 +137,70 @@ def test_gwas_ssf_metadata(load, tmp_path):
     companion.write_text("samples: [")
     with pytest.raises(InputError, match=r"meta.yaml is not valid"):
         load("id z", "a 1")
+
+
+@pytest.mark.parametrize(("system", "position"), [("0-based", 100), ("1-based", 99)])
+def test_gwas_ssf_coordinates(load, tmp_path, system, position):
+    (tmp_path / "gwas.txt-meta.yaml").write_text(f"coordinate_system: {system}\n")
+    table = load("chromosome base_pair_location z", "1 99 1", "1 5 1", region=f"1:{position}-{position}").table
+    assert table["position"].to_list() == [position]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "binary"),
+    [
+        ("OR", "1.1", True),
+        ("N ncase", "400 100", True),
+        ("af_alt_cases", "0.1", True),
+        ("N ncase", "400 0", False),
+        ("beta odds_ratio", "0.1 NA", False),
+        ("Neff", "400", False),
+    ],
+)
+def test_a_binary_trait_is_recognised(load, header, row, binary):
+    assert load(f"z {header}", f"1.5 {row}").binary is binary
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("low_confidence_variant", "false", "true"),
+        ("low_confidence", "0", "1"),
+        ("Is.SPA.converge", "1", "0"),
+        ("converged", "TRUE", "FALSE"),
+        ("hm_code", "10", "19"),
+        ("REF ALT A1 TEST", "A G G ADD", "A G,T G ADD"),
+        ("AF_Allele2 N_case p.value Is.SPA", "0.3 500 1e-9 false", "0.001 500 1e-9 false"),
+    ],
+)
+def test_rows_that_their_tool_disowns(load, header, good, bad):
+    lines = f"beta se {header}", f"6.1 1.1 {good}", f"6.1 1.1 {bad}"
+    table = load(*(line.replace(" ", "\t") for line in lines)).table
+    assert [status.partition(":")[0] for status in table["status"]] == ["ok", "dropped"]
+
+
+@pytest.mark.parametrize("options", [{"trait": "EUR"}, {"columns": {"beta": "beta_EUR", "se": "se_EUR"}}])
+def test_low_confidence_is_that_of_the_population_taken(load, options):
+    header = "beta_AFR se_AFR low_confidence_AFR beta_EUR se_EUR low_confidence_EUR"
+    table = load(header, "1 2 true 1 2 false", "1 2 false 1 2 true", **options).table
+    assert table["status"].to_list() == ["ok", "dropped: marked as low confidence"]
+
+
+@pytest.mark.parametrize("names", ["bC bC_se bC_pval", "bJ bJ_se pJ", "BETA_c SE_c p.value_c"])
+def test_conditional_columns_are_named_and_never_mixed_in(load, names):
+    lines, effect = (f"beta se p {names}", "0.5 0.1 5.7e-7 0.4 0.2 0.0455"), names.split()[0]
+    marginal, conditional = load(*lines), load(*lines, columns={"beta": effect})
+    assert marginal.table["z"][0] == pytest.approx(5, abs=0.01)
+    assert f"--column beta={effect}" in marginal.warnings[0]
+    assert conditional.table.select("z", "neg_log10_p").row(0) == pytest.approx((2, 1.342), abs=1e-3)
+    assert not conditional.warnings
+
+
+@pytest.mark.parametrize("placeholder", ["novel", "rs0", "-", "rs999999999"])
+def test_an_id_that_many_variants_share_is_no_id(load, placeholder):
+    rows = [f"{placeholder} 1 {position} A G 1.5" for position in (1, 2, 3)]
+    table = load("SNP CHR BP EA OA Z", *rows, "rs5 1 9 A G 1", "rs5 1 9 T G 1").table
+    assert table["variant_id"].to_list() == ["1:1:G:A", "1:2:G:A", "1:3:G:A", "rs5", "rs5"]
 
 
 def test_missing_and_headed_only_files(load, tmp_path):

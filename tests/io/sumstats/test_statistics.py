@@ -21,9 +21,6 @@ def test_p_of_zero(load):
     table = load("id beta se p", "a 2 0.01 0", "b 0.01 0.01 0.32").table
     assert table["z"][0] == 200
     assert table["neg_log10_p"][0] == pytest.approx(8688.29, abs=0.01)
-    alone = load("id beta p", "a 2 0", "b 1 0.3")
-    assert alone.table["status"].to_list() == ["dropped: p is 0, so z is unknown", "ok"]
-    assert "strongest" in alone.warnings[0]
 
 
 def test_rounded_effects_give_way_to_a_precise_p(load):

@@ -8,9 +8,10 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.sumstats import formats
+from finelocus.io.sumstats.derived import derived_columns
 from finelocus.io.sumstats.formats import ALIASES, ALLELE_PAIRS, Format, key
 from finelocus.io.sumstats.metadata import Metadata, build_named, read_metadata
-from finelocus.io.sumstats.sources import Source
+from finelocus.io.sumstats.sources import Source, column
 from finelocus.io.text import MISSING
 
 _EFFECTS = ("beta", "odds_ratio", "z")
@@ -31,6 +32,7 @@ class Columns:
     named: set[str] = field(default_factory=set)  # roles that the user set
     analysis: str | None = None  # the population or sample taken, of several side by side
     effect_allele_known: bool = True
+    effect_allele_stated: bool = True
     alternative_positions: tuple[str, ...] = ()
     build: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -80,10 +82,6 @@ def remedy(role: str) -> str:
     return f'Name the column with --column {role}=NAME (Python: columns={{"{role}": NAME}}).'
 
 
-def column(name: str) -> pl.Expr:
-    return pl.selectors.by_name(name).as_expr() if name == "*" or name.startswith("^") else pl.col(name)
-
-
 def text_of(name: str) -> pl.Expr:
     return pl.when(~column(name).is_in(MISSING)).then(column(name))
 
@@ -102,13 +100,22 @@ def choose_columns(source: Source, named: Mapping[str, str | None], trait: str |
     analysis = source.sample or _choose_analysis(source, by_key, trait, effect_named=bool(chosen.keys() & _EFFECTS))
     if analysis and not source.sample:
         by_key |= _of_analysis(source.names, analysis)
+    for name in chosen.get("beta", []):  # naming beta_EUR brings low_confidence_EUR with it
+        flags = _of_analysis(source.names, name.partition("_")[2] or name)
+        by_key |= {flag: flags[flag] for keys, _, _ in formats.FAILURES for flag in keys.split() if flag in flags}
+    if derived := derived_columns(by_key):
+        source.derive(dict(derived.values()))
+        by_key |= {name_key: name for name_key, (name, _) in derived.items()}
     columns = Columns(source, formats.recognise(by_key), read_metadata(source), by_key, analysis=analysis)
     if not source.has_header and not chosen:
         _take_id_and_z(columns)
     else:
         columns.roles = {role: columns.find(columns.format.columns.get(role, keys)) for role, keys in ALIASES.items()}
+    if source.sample:  # a GWAS-VCF's sample size is SS or NS, by its version
+        columns.roles["n"].sort(key=lambda name: columns.sample(name).is_empty())
     for role in chosen:
         columns.roles |= {rival: [] for rivals in _RIVALS if role in rivals and chosen[role] for rival in rivals}
+    _choose_conditional(columns, chosen)
     columns.roles |= chosen
     columns.named = set(chosen)
     columns.notes.append(f"Read {source.name} as {columns.format.name}.")
@@ -177,6 +184,22 @@ def _choose_analysis(source: Source, by_key: dict[str, str], trait: str | None, 
     return (usual or list(analyses.values()))[0]
 
 
+def _choose_conditional(columns: Columns, chosen: dict[str, list[str]]) -> None:
+    """Conditional results beside marginal ones are used if their effect is named, and then never mixed with those."""
+    for beta, se, p in formats.CONDITIONAL:
+        if not (found := columns.find(beta)) or not columns.find(se):
+            continue
+        if chosen.get("beta") == found[:1]:
+            marginal = ("z", "neg_log10_p", "chi_square", "score", "ci_lower", "ci_upper")
+            columns.roles |= {role: [] for role in marginal} | {"se": columns.find(se), "p": columns.find(p)}
+        elif not chosen.keys() & _EFFECTS:
+            columns.warnings.append(
+                f"{columns.source.name} also has conditional effects, in {found[0]}. The marginal ones were used. "
+                f"If {found[0]} is the result you mean, as it is from mtCOJO, give --column beta={found[0]}; "
+                "effects that are conditional on nearby variants do not fit the LD."
+            )
+
+
 def _take_id_and_z(columns: Columns) -> None:
     names = list(columns.source.names)
     if len(names) > 2:
@@ -226,6 +249,7 @@ def _choose_alleles(columns: Columns) -> None:
         _choose_allele_pair(columns)
     elif "effect_allele" not in columns.named:
         columns.effect_allele_known = columns.format.effect_allele_known
+        columns.effect_allele_stated = not (columns.format.by_convention and "effect_allele" in columns.format.columns)
     if columns.has("effect_allele"):
         effect = columns.name("effect_allele")
         if not columns.roles.get("other_allele") or columns.name("other_allele") == effect:
@@ -258,6 +282,7 @@ def _choose_allele_pair(columns: Columns) -> None:
             columns.roles["effect_allele"] = effect[:1]
             columns.roles["other_allele"] = columns.roles.get("other_allele") or other[:1]
             columns.effect_allele_known = agreed
+            columns.effect_allele_stated = not columns.format.by_convention or "other_allele" in columns.named
             return
     if columns.has("other_allele"):
         raise columns.lacks("effect allele", "effect_allele")

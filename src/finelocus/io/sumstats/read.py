@@ -10,11 +10,13 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region
-from finelocus.io.sumstats.columns import Columns, choose_columns, column, look_up, remedy, text_of
-from finelocus.io.sumstats.samples import frequencies, sample_size
+from finelocus.io.sumstats.bounds import describe_loss, strongest_without_z
+from finelocus.io.sumstats.columns import Columns, choose_columns, look_up, remedy, text_of
+from finelocus.io.sumstats.flags import additive_test, failure
+from finelocus.io.sumstats.samples import frequencies, is_binary, sample_size
 from finelocus.io.sumstats.sources import open_source
 from finelocus.io.sumstats.statistics import Statistics
-from finelocus.io.sumstats.variants import alternative_name, variant_columns
+from finelocus.io.sumstats.variants import alternative_name, flipped, variant_columns, without_placeholders
 
 log = getLogger(__name__)
 
@@ -24,13 +26,19 @@ SCHEMA = pl.Schema(
     | dict.fromkeys(("z", "beta", "se", "neg_log10_p", "n", "frequency", "maf", "info"), pl.Float64)
     | dict.fromkeys(("trait", "status"), pl.String)
 )
+# Columns that only some files give, for building a locus.
+#   effect_is_alt          null where the file's REF is provisional
+#   effect_is_listed_alt   beside such a REF: whether the effect allele is the file's ALT, for all that
+#   flip                   the row was restated for its other allele, as FINEMAP's column asks
+#   studies                the number of studies in a meta-analysis that gives no sample size
+HINTS = ("effect_is_alt", "effect_is_listed_alt", "flip", "studies")
 
 
 @dataclass(frozen=True, eq=False)
 class Sumstats:
     """Summary statistics in file order, and how they were read."""
 
-    table: pl.DataFrame  # the columns of SCHEMA, then any of effect_is_alt, alternative positions and extra columns
+    table: pl.DataFrame  # the columns of SCHEMA, then any of HINTS, alternative positions and extra columns
     name: str
     format: str
     notes: tuple[str, ...]
@@ -39,6 +47,9 @@ class Sumstats:
     alternative_positions: tuple[str, ...]
     effect_allele_known: bool  # False where the alleles are only labels, or absent
     ids_given: bool  # False where every id was made up
+    effect_allele_stated: bool = True  # False where only a convention, such as A1, says which it is
+    allele_columns: tuple[str, ...] = ()  # the file's names for the effect allele's column and the other's
+    binary: bool = False  # the effects are those of a logistic or survival model, or the file counts cases
 
 
 def read_sumstats(
@@ -59,7 +70,9 @@ def read_sumstats(
         log.info(note)
     for warning in sumstats.warnings:
         log.warning(warning)
-    return sumstats.table.drop("effect_is_alt", strict=False)
+    if len(lost := strongest_without_z(sumstats.table)):
+        log.warning(describe_loss(lost, sumstats.name))
+    return sumstats.table.drop(set(HINTS) - set(extra_columns), strict=False)
 
 
 def load_sumstats(source: Any, **options: Any) -> Sumstats:
@@ -69,7 +82,6 @@ def load_sumstats(source: Any, **options: Any) -> Sumstats:
     return replace(
         chunks[0],
         table=pl.concat((chunk.table for chunk in chunks), rechunk=False),
-        warnings=tuple(dict.fromkeys(warning for chunk in chunks for warning in chunk.warnings)),
         ids_given=any(chunk.ids_given for chunk in chunks),
     )
 
@@ -113,18 +125,23 @@ def iter_sumstats(
         "n": sample_size(chosen),
         "info": chosen.number("info"),
         "trait": chosen.text("trait") if chosen.has("trait") else pl.lit(chosen.analysis, pl.String),
-        "status": _failure(chosen),
+        "status": failure(chosen),
     }
+    if chosen.has("flip"):
+        fields["flip"] = chosen.number("flip").eq_missing(1)
+        chosen.notes.append(f"Where {chosen.name('flip')} is 1, the effect was reversed and the alleles swapped.")
+    if chosen.has("studies"):
+        fields["studies"] = chosen.number("studies")
     fields = {name: pl.lit(None, dtype) for name, dtype in SCHEMA.items()} | fields | _extras(chosen, extra_columns)
     selection = _selection(chosen, variants, None if region is None else Region.parse(region), trait, keep_ids)
-    filters = [*chain(*selection.values()), *_additive_test(chosen)]
+    filters = [*chain(*selection.values()), *additive_test(chosen)]
     used = [name for expression in (*fields.values(), *filters) for name in expression.meta.root_names()]
 
-    count = 0
+    count, binary = 0, is_binary(chosen)
     for rows in opened.chunks(list(dict.fromkeys([*used, *statistics.names])), filters):
         if not rows.is_empty():
             table = rows.with_columns(**fields).select(pl.selectors.by_name(fields))
-            yield _chunk(chosen, table.with_columns(**statistics.compute(rows)), count)
+            yield _chunk(chosen, table.with_columns(**statistics.compute(rows)), count, binary)
             count += len(rows)
     if not count:
         raise InputError(
@@ -133,44 +150,33 @@ def iter_sumstats(
         )
 
 
-def _chunk(chosen: Columns, table: pl.DataFrame, rows_before: int) -> Sumstats:
+def _chunk(chosen: Columns, table: pl.DataFrame, rows_before: int, binary: bool) -> Sumstats:
     location = pl.concat_str(
         "chromosome", "position", "other_allele", "effect_allele", separator=":", ignore_nulls=True
     )
     number = pl.format("v{}", pl.int_range(pl.len()) + rows_before + 1)
     fault = pl.coalesce("status", "fault")
-    warnings = list(chosen.warnings)
-    if table["fault"].str.starts_with("p is 0").any():
-        warnings.append(
-            f"Some p-values in {chosen.source.name} are 0, and nothing else gives their z. These variants, the "
-            "strongest of all, were dropped, so results near them are unreliable. Add a column of standard errors."
-        )
+    table = without_placeholders(table)
     ids_given = table["variant_id"].count() > 0
     if table["variant_id"].has_nulls():
         table = table.with_columns(
             pl.coalesce("variant_id", pl.when(pl.col("position").is_not_null()).then(location), number)
         )
+    table = flipped(table) if chosen.has("flip") else table
     return Sumstats(
         table=table.with_columns(status=("dropped: " + fault).fill_null("ok")).drop("fault"),
         name=chosen.source.name,
         format=chosen.format.name,
         notes=tuple(chosen.notes),
-        warnings=tuple(warnings),
+        warnings=tuple(chosen.warnings),
         build=chosen.build,
         alternative_positions=tuple(map(alternative_name, chosen.alternative_positions)),
         effect_allele_known=chosen.effect_allele_known,
         ids_given=ids_given,
+        effect_allele_stated=chosen.effect_allele_known and chosen.effect_allele_stated,
+        allele_columns=tuple(chosen.name(role) for role in ("effect_allele", "other_allele") if chosen.has(role)),
+        binary=binary,
     )
-
-
-def _failure(chosen: Columns) -> pl.Expr:
-    """The reason, where the file itself marks a row as failed."""
-    reasons = [
-        pl.when(text_of(name).str.contains(pattern)).then(pl.lit(reason))
-        for keys, pattern, reason in chosen.format.failures
-        for name in chosen.find(keys)
-    ]
-    return pl.coalesce(*reasons, pl.lit(None, pl.String))
 
 
 def _extras(chosen: Columns, names: Sequence[str]) -> dict[str, pl.Expr]:
@@ -211,19 +217,6 @@ def _selection(
     elif trait is not None and chosen.analysis is None:
         raise InputError(f"{chosen.source.name} has no column of traits in which to find {trait}. {remedy('trait')}")
     return filters
-
-
-def _additive_test(chosen: Columns) -> list[pl.Expr]:
-    """PLINK and REGENIE give covariates and further tests their own rows."""
-    names = chosen.roles.get("test") or [name for name in chosen.find("test") if "ADD" in chosen.sample(name)]
-    if not names or (tests := chosen.sample(names[0])).is_empty():
-        return []
-    test = "ADD" if "ADD" in tests else tests[0]
-    if tests.n_unique() > 1:
-        chosen.notes.append(f"Took the rows whose {names[0]} is {test}; the rest are covariates or other tests.")
-    if not test.startswith("ADD"):
-        chosen.warnings.append(f"{chosen.source.name} holds the test {test}, but fine-mapping assumes an additive one.")
-    return [column(names[0]).is_in([test, "NA"]).fill_null(True)]
 
 
 def _first_row(chosen: Columns, fields: dict[str, pl.Expr]) -> str:

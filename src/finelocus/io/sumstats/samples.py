@@ -3,7 +3,7 @@
 import polars as pl
 
 from finelocus.io.sumstats.columns import Columns, text_of
-from finelocus.io.sumstats.formats import FREQUENCY_OF, GENERIC, UNLABELLED_FREQUENCY
+from finelocus.io.sumstats.formats import BINARY_SIGNS, FREQUENCY_OF, GENERIC, UNLABELLED_FREQUENCY
 
 
 def sample_size(columns: Columns) -> pl.Expr:
@@ -12,10 +12,13 @@ def sample_size(columns: Columns) -> pl.Expr:
     options: dict[str, pl.Expr] = {}
     if "n" not in columns.named or not columns.has("n"):
         if columns.has("n_effective"):
-            options[columns.name("n_effective")] = columns.number("n_effective")
+            name, size = columns.name("n_effective"), columns.number("n_effective")
+            if _is_halved(columns):
+                name, size = f"twice {name}, which is half the effective size", 2 * size
+            options[name] = size
         if columns.has("n_effective_half"):
             options[f"twice {columns.name('n_effective_half')}"] = 2 * columns.number("n_effective_half")
-        if columns.has("cases") and columns.has("controls", "n") and _is_filled(columns, "cases"):
+        if columns.has("cases") and columns.has("controls", "n") and _may_count_cases(columns):
             other = columns.name("controls" if columns.has("controls") else "n")
             options[f"the effective size from {columns.name('cases')} and {other}"] = _effective(*_counts(columns))
         if stated.cases and stated.controls:
@@ -31,9 +34,48 @@ def sample_size(columns: Columns) -> pl.Expr:
         options[f"half of {columns.name('allele_number')}"] = columns.number("allele_number") / 2
     if stated.total:
         options[f"{stated.total:,.0f}, from {stated.origin}"] = pl.lit(stated.total)
+    if columns.has("studies"):
+        columns.notes.append(f"{columns.name('studies')} is the number of studies, not of people.")
     if options:
         columns.notes.append(f"The sample size is {next(iter(options))}.")
     return pl.coalesce(pl.when((size > 0) & size.is_finite()).then(size) for size in [*options.values(), total])
+
+
+def is_binary(columns: Columns) -> bool:
+    """Whether the trait is one of cases and controls, or of events."""
+    stated, names = columns.metadata, columns.find(BINARY_SIGNS)
+    names += [columns.name(role) for role in ("odds_ratio", "case_frequency", "n_effective_half") if columns.has(role)]
+    counts_both = (stated.cases and stated.controls) or _in_head(columns, _effective(*_counts(columns)).max())
+    return bool(stated.binary or counts_both or any(len(columns.sample(name)) for name in names))
+
+
+def _in_head(columns: Columns, summary: pl.Expr) -> float | None:
+    return columns.source.head.select(summary).item()
+
+
+def _may_count_cases(columns: Columns) -> bool:
+    """For a quantitative trait some tools count nobody as a case, and others everybody."""
+    return _is_filled(columns, "cases") and (columns.roles["cases"] != columns.roles["n"] or is_binary(columns))
+
+
+def _is_halved(columns: Columns) -> bool:
+    """Some consortia call 2 / (1/cases + 1/controls) Neff.
+
+    Summed over cohorts, the effective size is somewhat below that of the pooled counts, and far below if the cohorts
+    are unevenly balanced. There the standard errors decide, as se² = 4 / (2 f (1 - f) n) for a log odds ratio.
+    """
+    if "n_effective" in columns.named or not is_binary(columns):
+        return False
+    size, stated = columns.number("n_effective"), columns.metadata
+    share = _in_head(columns, (size / _effective(*_counts(columns))).median())
+    if share is None and stated.cases and stated.controls:
+        share = _in_head(columns, size.max() / _effective(pl.lit(stated.cases), pl.lit(stated.controls)))
+    maf = frequencies(columns, {})["maf"]
+    implied = 2 / (maf * (1 - maf) * columns.number("se") ** 2 * columns.number("info").fill_null(1))
+    excess = _in_head(columns, pl.when(maf > 0.01).then(implied / size).median()) or 0
+    if share is not None and share > 0.4:
+        return share < 0.51 and not 0.8 < excess < 1.2
+    return 1.5 < excess < 2.6
 
 
 def _is_filled(columns: Columns, role: str) -> bool:

@@ -1,8 +1,9 @@
 """Rows of strings from a text file, a GWAS-VCF, a Parquet file or a data frame."""
 
+import gzip
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from isal import igzip
 
-from finelocus.errors import InputError, require
+from finelocus.errors import InputError
 from finelocus.io.region import Region, normalise_chromosome
-from finelocus.io.text import Block, check_utf8_name, open_table
+from finelocus.io.text import Block, check_utf8_name, open_table, unreadable
 
 HEAD_ROWS = 1000
 CHUNK_ROWS = 250_000
 _INDEXED_COLUMNS = {".tbi": 12, ".csi": 20}  # the byte at which each kind of index gives their numbers
+
+
+def column(name: str) -> pl.Expr:
+    return pl.selectors.by_name(name).as_expr() if name == "*" or name.startswith("^") else pl.col(name)
 
 
 class Source:
@@ -30,11 +34,24 @@ class Source:
     has_header = True
     preamble: Sequence[str] = ()
     sample: str | None = None  # the column taken from a GWAS-VCF
+    derived: Mapping[str, pl.Expr] = {}  # further columns, made from those in `names`
 
-    @property
+    @cached_property
     def head(self) -> pl.DataFrame:
-        """The first rows. Every choice is made on them, so that a variant reads the same in any region or chunk."""
+        """The first rows. Choices are made on them, so that a variant reads the same in any region or chunk."""
         raise NotImplementedError
+
+    def derive(self, columns: Mapping[str, pl.Expr]) -> None:
+        self.head = self.head.with_columns(**columns)
+        self.derived = columns
+
+    def _stored(self, columns: Sequence[str]) -> list[str]:
+        """The file's own columns that these need."""
+        needs = (self.derived[name].meta.root_names() if name in self.derived else [name] for name in columns)
+        return list(dict.fromkeys(name for names in needs for name in names))
+
+    def _wanted(self, columns: Sequence[str]) -> list[pl.Expr]:
+        return [self.derived.get(name, column(name)).alias(name) for name in columns]
 
     def chunks(self, columns: Sequence[str], filters: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
         """Yield these columns of the rows that pass every filter."""
@@ -52,7 +69,7 @@ def open_source(source: Any, trait: str | None) -> Source:
         with open(path, "rb") as file:
             is_parquet = file.seekable() and file.read(4) == b"PAR1"
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
     if is_parquet:
         check_utf8_name(path)
         return FrameSource(pl.scan_parquet(path, glob=False), str(path), path)
@@ -77,11 +94,13 @@ class FrameSource(Source):
         try:
             schema = frame.collect_schema()
         except pl.exceptions.PolarsError as error:
-            raise InputError(f"{name} is truncated or damaged ({error}). Copy or download it again.") from error
-        self.names = [column for column, dtype in schema.items() if not dtype.is_nested() and dtype != pl.Object]
+            raise unreadable(name, error) from error
+        self.names = [label for label, dtype in schema.items() if not dtype.is_nested() and dtype != pl.Object]
 
     def _text(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self.frame.select(pl.selectors.by_name(columns).cast(pl.String))
+        return self.frame.select(pl.selectors.by_name(self._stored(columns)).cast(pl.String)).select(
+            self._wanted(columns)
+        )
 
     @cached_property
     def head(self) -> pl.DataFrame:
@@ -101,6 +120,10 @@ class TextSource(Source):
         self._indexed: Block | None = None
 
     def _read(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
+        rows = self._parse(block, self._stored(columns))
+        return rows.select(self._wanted(columns)) if self.derived else rows
+
+    def _parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
         return block.read(columns)
 
     @cached_property
@@ -125,10 +148,11 @@ class TextSource(Source):
         index = next((index for index in indexes if self._index_fits(index, chromosome, position)), None)
         if index is None or not find_spec("pysam"):
             return
-        pysam = require("pysam", "formats", "Reading by tabix")
+        import pysam
+
         with pysam.TabixFile(self.name, index=str(index), encoding="utf-8") as file:
             contigs = [name for name in file.contigs if normalise_chromosome(name) == region.chromosome]
-            lines = [line for name in contigs for line in file.fetch(name, max(0, region.start - 1), region.end + 1)]
+            lines = [line for name in contigs for line in file.fetch(name, max(0, region.start - 2), region.end + 1)]
         try:
             self._indexed = Block.of(self.table, "".join(line + "\n" for line in lines).encode()).checked()
         except InputError:
@@ -137,7 +161,7 @@ class TextSource(Source):
     def _index_fits(self, index: Path, chromosome: str, position: str) -> bool:
         """An index on other columns, or from before the file last changed, would lose rows."""
         try:
-            with igzip.open(index) as file:
+            with gzip.open(index) as file:
                 indexed = struct.unpack_from("<2i", file.read(28), _INDEXED_COLUMNS[index.suffix])
         except (OSError, EOFError, struct.error):
             return False
@@ -148,7 +172,7 @@ class TextSource(Source):
 class VcfSource(TextSource):
     """One sample of a GWAS-VCF, with each FORMAT key as a column."""
 
-    _KEYS = ("ES", "SE", "LP", "AF", "SS", "EZ", "SI", "NC")
+    _KEYS = ("ES", "SE", "LP", "AF", "SS", "NS", "EZ", "SI", "NC")
 
     def __init__(self, path: Path, trait: str | None) -> None:
         super().__init__(path)
@@ -160,9 +184,9 @@ class VcfSource(TextSource):
             raise InputError(f"{path} holds the traits {', '.join(samples[:20])}. Choose one with --trait.")
         self.sample = trait or samples[0]
         self._keys = {"FORMAT/ID" if name == "ID" else name: name for name in (*self._KEYS, "ID", *declared)}
-        self.names = list(dict.fromkeys([*self.names[:7], "FORMAT", *self._keys]))
+        self.names = list(dict.fromkeys([*self.names[:8], "FORMAT", *self._keys]))
 
-    def _read(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
+    def _parse(self, block: Block, columns: Sequence[str]) -> pl.DataFrame:
         keys = [name for name in columns if name in self._keys]
         if not keys:
             return block.read(columns)

@@ -31,6 +31,9 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
         found["chromosome"] = pl.coalesce(text_of(name) for name in columns.roles["chromosome"])
     if columns.has("position") and not columns.sample(columns.name("position")).str.contains(":").any():
         found["position"] = pl.coalesce(_position(columns, name) for name in columns.roles["position"])
+        if columns.metadata.zero_based:
+            found["position"] += 1
+            columns.notes.append(f"Added 1 to each position, since {columns.metadata.origin} says they are 0-based.")
     if columns.has("effect_allele"):
         found["effect_allele"] = columns.text("effect_allele").str.to_uppercase()
     others = [text_of(name).str.to_uppercase() for name in columns.roles.get("other_allele", [])]
@@ -66,9 +69,37 @@ def variant_columns(columns: Columns) -> dict[str, pl.Expr]:
         found["effect_is_alt"] = found["effect_allele"] != text_of(references[0]).str.to_uppercase()
     elif alleles and is_ordered:
         found["effect_is_alt"] = found["effect_allele"] != alleles[0]
+    if "effect_is_alt" in found and (marks := columns.find("provisionalref")):
+        # PLINK 2 had no reference genome for these, so their REF is merely the second allele of a .bim file.
+        is_guess = column(marks[0]).str.to_uppercase().eq_missing("Y")
+        found["effect_is_listed_alt"] = found["effect_is_alt"]
+        found["effect_is_alt"] = pl.when(~is_guess).then(found["effect_is_alt"])
     if "chromosome" in found:
         found["chromosome"] = found["chromosome"].map_batches(_normalised, pl.String, is_elementwise=True)
     return found | {alternative_name(name): _position(columns, name) for name in columns.alternative_positions}
+
+
+def without_placeholders(table: pl.DataFrame) -> pl.DataFrame:
+    """Forget an id that many variants share, such as "novel" or "rs0". An rsID may have two places, on X and Y."""
+    ids = pl.col("variant_id")
+    if table["variant_id"].n_unique() == len(table):
+        return table
+    repeats = table.select(ids, "position").filter(ids.is_duplicated() & ids.is_not_null())
+    places = repeats.group_by(ids).agg(pl.col("position").drop_nulls().n_unique(), rows=pl.len())
+    is_wordy = ~ids.str.contains("[1-9]") & (pl.col("position") != 1) & (pl.col("rows") > 1 + (pl.col("position") == 0))
+    shared = places.filter((pl.col("position") > 2) | is_wordy)["variant_id"]
+    return table.with_columns(pl.when(~ids.is_in(shared.implode())).then(ids)) if len(shared) else table
+
+
+def flipped(table: pl.DataFrame) -> pl.DataFrame:
+    """Restate for the other allele each row whose `flip` is true. Labels turn with the effect, so both stay true."""
+    turned = {name: -pl.col(name) for name in ("z", "beta")} | {
+        "effect_allele": pl.col("other_allele"),
+        "other_allele": pl.col("effect_allele"),
+        "frequency": 1 - pl.col("frequency"),
+    }
+    turned |= {name: ~pl.col(name) for name in table.columns if name.startswith("effect_is_")}
+    return table.with_columns(pl.when("flip").then(new).otherwise(name).alias(name) for name, new in turned.items())
 
 
 def alternative_name(name: str) -> str:
