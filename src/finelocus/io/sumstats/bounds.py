@@ -17,6 +17,7 @@ ONLY_A_BOUND = "p is only a bound, so z is unknown"
 INFINITE = "infinite statistic"
 NO_SE = "its standard error is not a positive number"
 MISSING_STATISTIC = "missing statistic"
+HAS_ONLY_A_BOUND = pl.col("status") == f"dropped: {ONLY_A_BOUND}"
 SIGNIFICANT = -math.log10(5e-8)
 
 # Where double precision ends, and the stand-ins that programs write for it. One p here is enough.
@@ -73,7 +74,7 @@ def strongest_without_z(table: pl.DataFrame) -> pl.DataFrame:
     # Where z climbs to the end of double precision and stops, an infinite statistic is an overflow.
     overflows = (status == INFINITE) | ((status == NO_SE) & (pl.col("se") == 0) & (pl.col("beta") != 0))
     return table.filter(
-        (status == ONLY_A_BOUND)
+        HAS_ONLY_A_BOUND
         | (status.is_in([INFINITE, NO_SE, MISSING_STATISTIC]) & (log_p > SIGNIFICANT) & (log_p > top_log_p))
         | (overflows & top_z.is_between(30, 38.5))
     )
