@@ -11,7 +11,7 @@ import finelocus as fl
 from finelocus.engines.mcmc.chains import Runner
 from finelocus.engines.mcmc.search import find_modes
 from finelocus.kernels.sampler import Schedule
-from finelocus.model.single import single_study
+from finelocus.model.build import build_model
 from finelocus.report import render_fit
 
 LIBRARIES = "import bed_reader, click, jinja2, numba, numpy, polars, scipy.linalg, scipy.special"
@@ -96,7 +96,7 @@ def inner_scan(size: int) -> None:
     for variants in size, 10 * size:
         z, ld = gwas_locus(variants, 0)
         fit = fitted(z, ld)
-        model = single_study(fit.source.study, fit.effect_prior, None)
+        model = build_model(fit.data.studies[0], fit.effect_prior, None)
         runner, weights = Runner(model, 0), 1e6 * np.arange(4.0)
         state = runner.advance(find_modes(runner, weights)[0], Schedule(weights, 10))
         seconds = cpu_seconds(runner.advance, state, Schedule(weights, 300))

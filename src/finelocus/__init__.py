@@ -25,7 +25,7 @@ _HOMES = {
     "finemap_ancestries": "fitting.joint",
     "AncestryFit": "results.joint",
     "JointFit": "results.joint",
-    "Fit": "results",
+    "Fit": "results.fit",
     "CredibleSet": "results.signals",
     "Signal": "results.signals",
     "Study": "simulate",

@@ -44,13 +44,19 @@ def test_curves_summed_over_loci_recover_the_true_tau():
     assert start.tau < lower < truth.tau < upper < 2.5 * lower
 
 
-@pytest.mark.parametrize("z", [[0.3], [300, 400]], ids=["null", "beyond the grid"])
-def test_the_data_may_not_determine_tau(z):
-    estimate = fl.estimate_tau(independent([*z, *np.linspace(-1.5, 1.5, 20)]))
-    assert not estimate.determined
+def test_a_null_locus_does_not_determine_tau():
+    estimate = fl.estimate_tau(independent([0.3, *np.linspace(-1.5, 1.5, 20)]))
     assert estimate.tau is None
     assert estimate.prior == fl.PiMOM.from_sample_size(N)
     assert "do not determine τ" in str(estimate)
+
+
+def test_the_tau_used_is_never_outside_a_one_sided_interval():
+    estimate = fl.estimate_tau(independent([300, 400, *np.linspace(-1.5, 1.5, 20)]))
+    assert not estimate.determined
+    assert fl.PiMOM.from_sample_size(N).tau < estimate.interval[0] == estimate.prior.tau
+    assert f"at least {estimate.prior.tau:.3g}" in str(estimate)
+    assert "do not determine" not in str(estimate)
 
 
 def test_the_interval_of_a_normal_curve():

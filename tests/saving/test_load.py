@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import finelocus as fl
 from finelocus.io.output import read_table
-from finelocus.saving import from_bytes, to_bytes
+from finelocus.saving import from_arrays, from_bytes, to_arrays, to_bytes
 from finelocus.saving.simulated import save_study
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -157,7 +158,7 @@ def editing(**changes):
         ("summary.json", halve, "damaged"),
         ("summary.json", lambda path: path.write_text("[]"), "damaged"),
         ("summary.json", editing(settings={}), "damaged"),
-        ("summary.json", editing(format_version=2), "Upgrade finelocus"),
+        ("summary.json", editing(format_version=99), "Upgrade finelocus"),
         ("summary.json", editing(kind="scan"), "holds a scan"),
         ("fit.npz", Path.unlink, "fit.npz: No such file"),
         ("fit.npz", halve, "fit.npz is not the file that was saved"),
@@ -173,3 +174,27 @@ def test_a_bad_folder_gets_one_message(tmp_path, name, harm, message):
 def test_damaged_bytes_get_one_message():
     with pytest.raises(fl.InputError, match="locus 7 is damaged"):
         from_bytes(to_bytes(small_fit())[:-30], "locus 7")
+
+
+@pytest.mark.parametrize("kind", ["traits", "ancestries"])
+def test_joint_fits_of_format_1_open_whole(tmp_path, kind):
+    folder = FORMAT_1.with_name(f"format_1_{kind}")
+    loaded = fl.load(folder)
+    assert type(loaded) is (fl.JointFit if kind == "traits" else fl.AncestryFit)
+    loaded.save(tmp_path)
+    for path in folder.glob("*.tsv"):
+        before, after = (pl.read_csv(own / path.name, separator="\t", null_values="NA") for own in (folder, tmp_path))
+        # A signal that held two variants in a draw now counts as one of them.
+        assert_frame_equal(after[before.columns], before, abs_tol=0.01 if path.stem == "acting" else 1e-9)
+    joint = getattr(fl.load(tmp_path), "joint", None) or fl.load(tmp_path)
+    assert joint.combined.is_combined
+    assert [(fit.is_part, fit.study_names) for fit in joint.fits] == [(True, joint.names)] * 2
+    with pytest.raises(fl.InputError, match="inputs are needed"):
+        joint.with_count_prior([0.5, 0.5])
+
+
+def test_a_joint_fit_survives_as_arrays():
+    joint = fl.load(FORMAT_1.with_name("format_1_traits"))
+    again = from_arrays(to_arrays(joint), inputs=[fit.inputs for fit in (joint.combined, *joint.fits)])
+    assert again.sharing_table().equals(joint.sharing_table())
+    assert_same(again.fits[1], joint.fits[1])

@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import finelocus as fl
+from finelocus.results.data import FitData
 from finelocus.sensitivity.spread import SCHEMAS, Sensitivity
 
 N = 100_000
@@ -17,14 +18,8 @@ def independent(*z, nulls=6):
     return fl.Locus(z=z, ld=np.eye(len(z)), n=N, in_sample=True)
 
 
-class Gone:
-    """The source of a saved fit whose input files were deleted."""
-
-    def __init__(self, source):
-        self.inputs, self.label = source.inputs, source.label
-
-    def refit(self, settings):
-        raise fl.InputError("gwas.tsv is gone.")
+def gone():
+    raise fl.InputError("gwas.tsv is gone.")
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +89,7 @@ def test_a_signal_spread_over_variants_is_followed_through_refits():
 
 
 def test_rows_that_need_missing_inputs_are_null_with_the_reason(fit):
-    result = replace(fit, source=Gone(fit.source)).sensitivity()
+    result = replace(fit, data=FitData((gone,))).sensitivity()
     missing = result.table.filter(pl.col("tau_factor") != 1)
     assert missing["probability"].null_count() == missing.height == 4
     assert missing["note"].str.contains("gwas.tsv is gone", literal=True).all()
@@ -103,7 +98,7 @@ def test_rows_that_need_missing_inputs_are_null_with_the_reason(fit):
 
 def test_no_tipping_point_is_guessed_from_a_prior_that_ends_early():
     fit = fl.finemap(independent(9, 8), count_prior=[0.5, 0.5])
-    result = replace(fit, source=Gone(fit.source)).sensitivity()
+    result = replace(fit, data=FitData((gone,))).sensitivity()
     assert result.priors["expected_count"].count() == 1
     assert result.signals["tipping_note"].str.starts_with("unknown").all()
 

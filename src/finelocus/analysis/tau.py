@@ -1,7 +1,7 @@
 """Estimate τ by maximising the marginal likelihood Z(τ) = Σ_C P(C) BF_τ(C).
 
 The sampler knows Z only roughly, but Z(τ') / Z(τ) is the posterior mean of BF_τ'(C) / BF_τ(C). That mean is reliable
-for τ' near τ, so short runs are spaced along the grid, and neighbours are joined at the point halfway between them.
+for τ' near τ, so a fit is reweighted outwards along the grid, with a short run wherever it can go no further.
 """
 
 from __future__ import annotations
@@ -12,26 +12,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finelocus.arrays import Floats, Integers
-from finelocus.engines.enumeration import log_bayes_factors
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.fitting.assemble import InMemory
-from finelocus.fitting.single import DEFAULT_COUNT_PRIOR, finemap
+from finelocus.fitting.arguments import DEFAULT_COUNT_PRIOR
+from finelocus.fitting.refit import sampled_again
+from finelocus.fitting.single import finemap
 from finelocus.locus import Locus
-from finelocus.model.single import single_study
 from finelocus.priors.checks import numbers
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import PiMOM
-from finelocus.results.evidence import plausible_counts
 from finelocus.results.fit import Fit
+from finelocus.sensitivity.effect_scale import EffectScales
 from finelocus.sensitivity.spread import SHORT_RUN
 
 FACTORS = 2 ** (np.arange(-15, 16) / 2)  # on τ: from the default, τ on the z scale runs from 0.11 to 3,800
-RUN_SPACING = 8.0  # the ratio of τ between neighbouring runs
-DRAWS = 256  # from each run, shared among the counts
-MIN_DRAWS = 4
-MIN_COUNT_WEIGHT = 0.002
-POINTS = 32, 512  # of the lattice for a Bayes factor: the least, and what is shared out besides by posterior mass
+REACH = 3.0  # the ratio of τ between a new run and the point at which it joins the last
 INTERVAL_DROP = 1.92  # in the log likelihood, for a 95% interval: half the quantile of χ²(1)
 
 
@@ -41,7 +36,7 @@ class TauEstimate:
 
     tau: float | None  #: the maximum of the marginal likelihood; None where the data do not determine τ
     interval: tuple[float, float]  #: the 95% likelihood interval; 0 or infinity at an end that the data leave open
-    prior: PiMOM  #: with the estimate, or else with the τ from which the search started
+    prior: PiMOM  #: with the estimate, or else with the τ in the interval that is nearest to the default
     grid: Floats  #: values of τ
     log_likelihood: Floats  #: at each, relative to the greatest
 
@@ -60,7 +55,9 @@ class TauEstimate:
         lower = math.exp(fine[first]) if first else 0.0
         upper = math.exp(fine[last]) if last < len(fine) - 1 else math.inf
         tau = math.exp(fine[smooth.argmax()]) if lower > 0 and upper < math.inf else None
-        return cls(tau, (lower, upper), PiMOM(tau or start.tau, start.r, start.scale), grid, curve)
+        return cls(
+            tau, (lower, upper), PiMOM(tau or min(max(start.tau, lower), upper), start.r, start.scale), grid, curve
+        )
 
     @property
     def determined(self) -> bool:
@@ -73,11 +70,10 @@ class TauEstimate:
         lower, upper = self.interval
         if self.determined:
             return f"τ is estimated at {self.tau:.3g}, with a 95% interval from {lower:.3g} to {upper:.3g}."
-        lower, upper = max(lower, self.grid[0]), min(upper, self.grid[-1])
-        return (
-            f"The data do not determine τ: its 95% interval, {lower:.3g} to {upper:.3g}, runs into the end of the "
-            f"range tried. τ stays at {self.prior.tau:.3g}."
-        )
+        if lower == 0 and upper == math.inf:
+            return f"The data do not determine τ. It stays at {self.prior.tau:.3g}."
+        bound = f"at most {upper:.3g}" if lower == 0 else f"at least {lower:.3g}"
+        return f"The data bound τ on one side only: {bound}, at 95% confidence. It is set to {self.prior.tau:.3g}."
 
     def __str__(self) -> str:
         return self.note
@@ -110,17 +106,25 @@ def estimate_tau(
 def log_likelihood_curve(fit: Fit, factors: ArrayLike = FACTORS) -> Floats:
     """log Z(factor · τ) − log Z(τ) for each factor, where τ is the fit's. Curves of separate loci add up."""
     factors = _checked_factors(factors)
-    nearest = np.round(np.log(factors) / math.log(RUN_SPACING)).astype(int)
-    steps = range(nearest.min(initial=0), nearest.max(initial=0) + 1)
-    halfway = RUN_SPACING ** np.array([-0.5, 0.5])
-    curve, ends = np.empty(len(factors)), np.empty((len(steps), 2))
-    for i, step in enumerate(steps):
-        run, own = fit, nearest == step
-        if step or not isinstance(fit.source, InMemory):
-            run = fit.refit(effect_prior=fit.effect_prior.scaled(RUN_SPACING**step), engine=SHORT_RUN)
-        ends[i], curve[own] = np.split(_log_ratios(run, np.append(halfway, factors[own] / RUN_SPACING**step)), [2])
-    levels = np.append(0, np.cumsum(ends[:-1, 1] - ends[1:, 0]))
-    return curve + levels[nearest - steps.start] - levels[-steps.start]
+    if fit.design is not None:
+        raise InputError("τ can be estimated from a fit of one study only. Use each study's own fit.")
+    first, curve = EffectScales(fit), np.zeros(len(factors))
+    for direction in (1, -1):
+        scales, centre, level, last = first, 1.0, 0.0, (1.0, 0.0)
+        for i in sorted(np.flatnonzero(direction * np.log(factors) > 0), key=lambda i: direction * factors[i]):
+            found = scales.at(factors[i] / centre)
+            while not found.reliable and direction * math.log(factors[i] / centre) > 0:
+                # The new run is joined to the old at the last point that the old could reach.
+                joined = last if direction * math.log(last[0] / centre) > 0 else (centre, level)
+                centre = joined[0] * REACH**direction
+                scales = EffectScales(
+                    sampled_again(fit, effect_prior=fit.effect_prior.scaled(centre), engine=SHORT_RUN)
+                )
+                level = joined[1] - scales.at(REACH**-direction).log_ratio
+                found = scales.at(factors[i] / centre)
+            curve[i] = level + found.log_ratio
+            last = factors[i], curve[i]
+    return curve
 
 
 def _checked_factors(factors: ArrayLike) -> Floats:
@@ -128,37 +132,3 @@ def _checked_factors(factors: ArrayLike) -> Floats:
     if not np.all(np.isfinite(factors) & (factors > 0)):
         raise InputError("factors: a value is not a positive number. Give multiples of τ, such as 0.5, 1 and 2.")
     return factors
-
-
-def _log_ratios(fit: Fit, factors: Floats) -> Floats:
-    """log Z(factor · τ) − log Z(τ) from one run's draws, count by count."""
-    if not isinstance(fit.source, InMemory):
-        raise InputError("τ can be estimated from a fit of one study only. Use each study's own fit.")
-    draws = _draws_by_count(fit)
-    if not draws:
-        return np.zeros(len(factors))
-    drawn = np.unique(np.concatenate([members.ravel() for members, _ in draws]))
-    places = [np.searchsorted(drawn, members) for members, _ in draws]
-    points, log_bf = [(POINTS[0] + POINTS[1] * share).astype(np.int64) for _, share in draws], []
-    for factor in (1, *factors):
-        model = single_study(fit.source.study, fit.effect_prior.scaled(factor), fit.settings.weights)
-        model = model.take(model.per_input(np.arange(len(model), dtype=float))[drawn].astype(np.int64))
-        log_bf.append(np.concatenate([log_bayes_factors(model, *pair) for pair in zip(places, points, strict=True)]))
-    usable = np.isfinite(log_bf[0])
-    gains = np.array(log_bf)[:, usable] - log_bf[0][usable]
-    log_share = np.log(np.concatenate([share for _, share in draws])[usable] + 1e-300)
-    log_z = np.logaddexp(np.logaddexp.reduce(gains + log_share, axis=1), math.log(fit.posterior.counts[0] + 1e-300))
-    return log_z[1:] - log_z[0]
-
-
-def _draws_by_count(fit: Fit) -> list[tuple[Integers, Floats]]:
-    """For each count above 0 that matters: distinct configurations, and the posterior mass that each stands for."""
-    evidence, counts = fit.evidence, fit.posterior.counts
-    effort = plausible_counts(fit.settings.count_prior.log_pmf(evidence.cap, fit.n_variants) + evidence.log_evidence)
-    draws = []
-    for k in np.unique(evidence.draw_counts):
-        if k > 0 and effort[k] >= MIN_COUNT_WEIGHT:
-            sample = evidence.resampled(np.arange(evidence.cap + 1) == k, int(DRAWS * effort[k]) + MIN_DRAWS)
-            members, times = np.unique(np.sort(sample[:, :k], axis=1), axis=0, return_counts=True)
-            draws.append((members, counts[k] * times / len(sample)))
-    return draws

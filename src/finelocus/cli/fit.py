@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from finelocus.cli import options as shared
-from finelocus.cli.console import announce_compilation
+from finelocus.cli.console import announce_compilation, progress
 from finelocus.cli.options import PATH, Options
 from finelocus.errors import InputError
 
@@ -28,6 +28,7 @@ FOR_INDIVIDUALS = ("covariates", "covariate_names", "sample_map")
 @click.argument("sumstats", type=PATH, required=False)
 @shared.ld
 @shared.out
+@shared.overwrite
 @shared.region
 @shared.fitting
 @click.option("--phenotype", type=PATH, metavar="FILE", help="A table of people's traits, in place of SUMSTATS.")
@@ -51,12 +52,13 @@ def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -
 
     settings, saving = shared.fit_options(options), shared.save_options(options)
     check_destination(out, report=options["report"])
-    locus = (
-        _read_individuals(sumstats, ld, options) if options["phenotype"] else _read_statistics(sumstats, ld, options)
-    )
-    announce_compilation()
-    fit = _fit(locus, settings, options)
-    deliver(fit, out, fit.provenance["notes"], **saving)
+    with progress("Reading") as status:
+        locus = (_read_individuals if options["phenotype"] else _read_statistics)(sumstats, ld, options)
+        check_destination(out, [locus], report=options["report"], overwrite=options["overwrite"])
+        announce_compilation()
+        status.step("Fitting")
+        fit = _fit(locus, settings, options)
+    deliver(fit, out, fit.provenance["notes"], overwrite=options["overwrite"], **saving)
 
 
 def _read_statistics(sumstats: Path | None, ld: Path | None, options: Options) -> Locus:

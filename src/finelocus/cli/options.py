@@ -65,6 +65,9 @@ def _tau(context: click.Context, option: click.Parameter, value: str | None) -> 
 
 
 out = click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder for the results.")
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace the results in DIR even if they are of other data, or have been edited."
+)
 ld = click.option("--ld", type=PATH, metavar="SOURCE", help="An LD matrix, or genotypes (bed, pgen, BGEN, VCF, BCF).")
 region = click.option("--region", metavar="CHR:START-END", help="Use only the variants in this region.")
 seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="S", help="One seed gives one answer.")

@@ -5,47 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from finelocus.cli.console import described, say, show_table, warn
+from finelocus.cli.console import described, progress, say, show_table, warn
 from finelocus.results.fit import Fit
 from finelocus.results.joint import JointFit
-from finelocus.saving import save, save_joint
+from finelocus.saving import save
 from finelocus.sensitivity.spread import Sensitivity
 
 SHOWN_PROBABILITY = 0.01  # of a count
 
 
-def deliver(fit: Fit, out: Path, notes: Sequence[str] = (), **save_options: Any) -> None:
+def deliver(result: Fit | JointFit, out: Path, notes: Sequence[str] = (), **save_options: Any) -> None:
     """Write every file, and only then say what was found."""
-    sensitivity = fit.sensitivity()
-    save(fit, out, sensitivity=sensitivity, **save_options)
-    _show_fit(fit, sensitivity, notes)
-    _show_place(out, save_options)
-    warn(fit.warnings)
-
-
-def deliver_joint(joint: JointFit, out: Path, notes: Sequence[str] = (), **save_options: Any) -> None:
-    """The same for a joint fit."""
-    sensitivity, sharing = joint.combined.sensitivity(), joint.sharing_sensitivity()
-    save_joint(joint, out, sensitivity=sensitivity, sharing_sensitivity=sharing, **save_options)
-    _show_fit(joint.combined, sensitivity, notes)
-    if signals := joint.combined.signals:
-        say()
-        say("The probability that each signal acts in each study:")
-        rows = zip(signals, joint.acting_probability, strict=True)
-        show_table(("signal", *joint.names), [(s.number, *(f"{p:.3f}" for p in acting)) for s, acting in rows])
-    say()
-    say("The probability that two studies share a causal variant:")
-    own = sharing.filter(sharing=joint.sharing).select("study_a", "study_b", "shared_probability", "verdict")
-    show_table(
-        ("study", "study", "shared", "under other priors"),
-        [(a, b, f"{shared:.3f}", verdict) for a, b, shared, verdict in own.iter_rows()],
-    )
-    _show_place(out, save_options)
-    warn(joint.warnings)
-
-
-def _show_fit(fit: Fit, sensitivity: Sensitivity, notes: Sequence[str]) -> None:
+    fit = result.combined if isinstance(result, JointFit) else result
+    with progress("Trying other priors") as status:
+        sensitivity = fit.sensitivity()
+        sharing = result.sharing_sensitivity() if isinstance(result, JointFit) else None
+        status.step("Writing")
+        save(result, out, sensitivity=sensitivity, sharing_sensitivity=sharing, **save_options)
     for note in notes:
         say(note)
     if notes:
@@ -53,15 +31,36 @@ def _show_fit(fit: Fit, sensitivity: Sensitivity, notes: Sequence[str]) -> None:
     _show_signals(fit, sensitivity)
     say()
     _show_checks(fit, sensitivity)
-
-
-def _show_place(out: Path, save_options: dict[str, Any]) -> None:
+    if isinstance(result, JointFit) and sharing is not None:
+        _show_sharing(result, sharing)
     say(f"Results are in {out}." + f" Open {out / 'report.html'}" * save_options.get("report", True))
+    warn(result.warnings)
+
+
+def _show_sharing(joint: JointFit, sharing: pl.DataFrame) -> None:
+    if signals := joint.combined.signals:
+        say()
+        say("The probability that each signal acts in each study:")
+        rows = zip(signals, joint.acting_probability, strict=True)
+        show_table(("signal", *joint.names), [(s.number, *map(_chance, acting)) for s, acting in rows])
+    say()
+    say("The probability that two studies share a causal variant:")
+    own = sharing.filter(sharing=joint.sharing).select("study_a", "study_b", "shared_probability", "verdict")
+    show_table(
+        ("study", "study", "shared", "under other priors"),
+        [(a, b, _chance(shared), verdict) for a, b, shared, verdict in own.iter_rows()],
+    )
+
+
+def _chance(probability: float | None) -> str:
+    return "not measured" if probability is None or np.isnan(probability) else f"{probability:.3f}"
 
 
 def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:
     label, found = fit.label, len(fit.credible_sets)
     verdicts = dict(sensitivity.signals.select("signal", "verdict").iter_rows())
+    if fit.conditioned_on:
+        say(f"Conditioned on {', '.join(map(label, fit.conditioned_on))}. The results are for any further signals.")
     say(f"{found or 'No'} credible set{'s' * (found > 1)} at {fit.settings.coverage * 100:g}% coverage.")
     rows = [
         (

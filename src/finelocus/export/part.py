@@ -108,7 +108,7 @@ class Part:
 
     def ld_with_signal(self, signal: Signal) -> tuple[int, Floats]:
         """The row of the signal's first variant, and every variant's r with it."""
-        return int(self.fit.candidates.variants[signal.group]), self.fit.details.signal_ld[self._place(signal)]
+        return int(self.fit.details.signal_leads[self._place(signal)]), self.fit.details.signal_ld[self._place(signal)]
 
     def ld_among(self, members: Integers) -> Floats:
         """|r| among the members of a set."""

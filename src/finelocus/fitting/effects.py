@@ -1,5 +1,6 @@
 """Work out a fit's details, by going back over the configurations that the engine found."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from finelocus.arrays import Floats, Integers
 from finelocus.engines.enumeration import log_bayes_factors
 from finelocus.kernels.effects import mixture_quantiles, revisit
+from finelocus.ld import LDRows
+from finelocus.ld.source import NO_STORE, read_only
+from finelocus.model.build import build_model
 from finelocus.model.model import MAX_COUNT, Model
-from finelocus.model.single import effect_units, single_study
 from finelocus.model.study import CheckedStudy
-from finelocus.results.details import QUANTILES, Details
+from finelocus.results.details import QUANTILES, DeferredDetails, Details
 from finelocus.results.evidence import Evidence
+from finelocus.results.parts import SMALLEST_SHARE
 from finelocus.results.settings import Settings
 from finelocus.results.signals import Candidates
 
@@ -24,38 +28,73 @@ MIN_REVISITS = 6
 MIN_EFFECT_PIP = 1e-3
 SMALL_LOCUS = 200  # in which every variant's effect is reported
 MIN_SIGNAL_MASS = 0.03
-SMALLEST_SHARE = 1e-30
+OWNED_CANDIDATES = 64  # the most probable, whose rows of a matrix are copied for listing configurations
 
 
-def work_out(
-    study: CheckedStudy, settings: Settings, evidence: Evidence, candidates: Candidates, counts: Floats
-) -> Details:
+def deferred(
+    study: CheckedStudy,
+    settings: Settings,
+    evidence: Evidence,
+    candidates: Candidates,
+    counts: Floats,
+    posterior: Floats,
+) -> DeferredDetails:
+    """Set aside what the details need. A matrix is the caller's, so the rows that will be read are copied."""
+    ld, readable = study.ld, study.variants
+    groups, leads = signal_leads(candidates, evidence, counts, posterior)
+    if len(ld.source.doubles) or len(ld.source.singles):
+        needed = np.full(len(study.locus), len(ld) <= SMALL_LOCUS)
+        for variants in (leads, candidates.variants[:OWNED_CANDIDATES], *_revisited(evidence, counts).values()):
+            needed[variants] = True
+        order = np.argsort(~needed[study.variants], kind="stable")
+        readable = study.variants[order[: np.count_nonzero(needed[study.variants])]]
+        # With those variants first, their rows are the top of a square matrix.
+        top, no_factors = ld.take(order).rows(np.arange(len(readable))), np.empty((0, len(ld)), np.float32)
+        ld = LDRows(
+            NO_STORE._replace(
+                singles=read_only(top), stored=order.argsort(), scale=np.ones(len(ld)), factors=no_factors
+            )
+        )
+    return DeferredDetails(study, settings, evidence, candidates, counts, groups, leads, ld, readable)
+
+
+def _revisited(evidence: Evidence, counts: Floats) -> dict[int, Integers]:
+    """By count, the configurations from which effects are worked out."""
+    return {
+        k: evidence.resampled(np.arange(len(counts)) == k, int(REVISITS * counts[k]) + MIN_REVISITS)[:, :k]
+        for k in range(1, len(counts))
+        if counts[k] >= MIN_COUNT_WEIGHT
+    }
+
+
+def work_out(given: DeferredDetails) -> Details:
     """The details at the counts that have weight."""
-    model = single_study(study, settings.effect_prior, settings.weights)
+    study, settings, evidence, candidates = given.study, given.settings, given.evidence, given.candidates
+    model, counts = build_model(study, settings.effect_prior, settings.weights), given.counts
+    in_study = np.argsort(study.variants)[np.searchsorted(np.sort(study.variants), model.variants)]
+    model = replace(model, ld=(given.ld.take(in_study),))
     place = np.full(model.n_input + 1, -1)
     place[model.variants] = np.arange(len(model))
     pip = counts @ evidence.inclusion
     reported = pip[model.variants] >= (MIN_EFFECT_PIP if len(model) > SMALL_LOCUS else 0)
     wanted = np.flatnonzero(reported)
-    groups = detailed_groups(candidates, pip)
+    groups, leads = given.groups, given.leads
     signal = np.full(len(model) + 1, -1)
     for number, group in enumerate(groups):
         signal[place[candidates.variants[candidates.group == group]]] = number
 
-    in_study = np.argsort(study.variants)[np.searchsorted(np.sort(study.variants), model.variants)]
-    units = (effect_units(study) / np.sqrt(np.maximum(study.information, 1e-9)))[in_study][wanted]
+    units = (study.units / np.sqrt(np.maximum(study.information, 1e-9)))[in_study][wanted]
     effects = np.full((evidence.cap + 1, len(wanted), 2 + len(QUANTILES)), np.nan, np.float32)
     by_signal, scans = np.zeros((len(groups), len(model))), np.zeros(len(groups))
     cache, work = model.workspace()
     work.random[0] = settings.seed % 2**63
-    for k in np.flatnonzero(counts[1:] >= MIN_COUNT_WEIGHT) + 1:
-        draws = place[evidence.resampled(np.arange(evidence.cap + 1) == k, int(REVISITS * counts[k]) + MIN_REVISITS)]
+    for k, draws in _revisited(evidence, counts).items():
         # A lone effect owes nothing to the LD, so its interval is not widened for the LD's noise.
         terms = (
-            model.terms if k > 1 else single_study(study, settings.effect_prior, settings.weights, tempered=False).terms
+            model.terms if k > 1 else build_model(study, settings.effect_prior, settings.weights, tempered=False).terms
         )
         slots = np.zeros((len(draws), k, 2), np.int64)
-        slots[..., 0] = draws[:, :k]
+        slots[..., 0] = place[draws]
         moments, work = (
             np.zeros((len(wanted), 3, terms.prior.mixture.shape[1])),
             work._replace(odds=terms.prior.mixture[0].copy()),
@@ -64,16 +103,16 @@ def work_out(
         effects[k] = _summaries(moments, units * np.sqrt(study.tempering if k > 1 else 1))
 
     log_bf = by_signal / np.maximum(scans, 1)[:, None] - model.terms.log_weight
-    orientation = np.sign(study.to_user[in_study])
-    firsts = place[candidates.variants[groups]]
-    ld = model.ld[0].rows(firsts) * orientation * orientation[firsts, None]
+    orientation = study.sign[in_study]
+    ld = model.ld[0].rows(place[leads]) * orientation * orientation[place[leads], None]
     expected = np.full((2, model.n_input), np.nan)
     expected[:, study.variants] = study.expected_z()
     return Details(
-        *_top_configurations(model, place, evidence, counts),
+        *_top_configurations(model, place, evidence, counts, given.readable),
         effect_variants=model.variants[wanted],
         effects=effects,
         signal_groups=groups,
+        signal_leads=leads,
         signal_log_bf=model.per_input(log_bf, np.nan).astype(np.float32),
         signal_ld=model.per_input(ld, np.nan).astype(np.float32),
         expected_z=expected[0],
@@ -81,9 +120,14 @@ def work_out(
     )
 
 
-def detailed_groups(candidates: Candidates, pip: Floats) -> Integers:
-    """The signals that are probable enough to have details."""
-    return np.flatnonzero(np.bincount(candidates.group, pip[candidates.variants]) >= MIN_SIGNAL_MASS)
+def signal_leads(
+    candidates: Candidates, evidence: Evidence, counts: Floats, posterior: Floats
+) -> tuple[Integers, Integers]:
+    """The signals that are probable enough to have details, and the most probable variant of each."""
+    inclusion = evidence.inclusion[:, candidates.variants]
+    groups = np.flatnonzero(np.bincount(candidates.group, counts @ inclusion) >= MIN_SIGNAL_MASS)
+    pip = posterior @ inclusion
+    return groups, candidates.variants[np.where(candidates.group == groups[:, None], pip, -1).argmax(axis=1)]
 
 
 def _summaries(moments: Floats, units: Floats) -> Floats:
@@ -99,12 +143,13 @@ def _summaries(moments: Floats, units: Floats) -> Floats:
 
 
 def _top_configurations(
-    model: Model, place: Integers, evidence: Evidence, counts: Floats
+    model: Model, place: Integers, evidence: Evidence, counts: Floats, readable: Integers
 ) -> tuple[Integers, Floats, Floats, Floats]:
     """Each count's most probable configurations, with log r(C | k), log BF and P(C | k, data)."""
     log_total_weight, parts = model.log_total_weight(evidence.cap), list[tuple[Any, ...]]()
+    listable = np.isin(evidence.draws, np.append(readable, -1)).all(axis=1)
     for k in np.flatnonzero((counts >= MIN_COUNT_WEIGHT) | (np.arange(len(counts)) == 0) | np.isinf(evidence.sweeps)):
-        own = evidence.draw_counts == k
+        own = (evidence.draw_counts == k) & listable
         if k == 0:
             parts.append((np.full((1, evidence.cap), -1), np.zeros(1), np.zeros(1), np.ones(1)))
         if k == 0 or not own.any():
@@ -126,7 +171,7 @@ def _top_configurations(
             posterior = frequency[top]
         elif k == 1:
             posterior = evidence.inclusion[1][distinct[top, 0]]
-        elif frequency[top].sum() * own.sum() >= MIN_HITS + 2 * len(top):
+        elif frequency[top].sum() * np.sum(evidence.draw_counts == k) >= MIN_HITS + 2 * len(top):
             posterior = mass / mass.sum() * frequency[top].sum()
         else:
             posterior = np.exp(np.minimum(log_share + log_bf - evidence.log_evidence[k], 0))

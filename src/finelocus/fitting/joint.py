@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.fitting.joint_parts import combined_fit, study_fit
-from finelocus.fitting.single import checked_settings, fit_study, run_engine
-from finelocus.ld_report import LDCheck
+from finelocus.fitting.arguments import checked_settings
+from finelocus.fitting.assemble import assemble
+from finelocus.fitting.single import fit_study, run_engine
+from finelocus.fitting.union import combined_fit
 from finelocus.locus import Locus
-from finelocus.matching.union import align
-from finelocus.model.correlation import trait_correlation
-from finelocus.model.joint import Stack, joint_model
-from finelocus.model.study import prepare
-from finelocus.priors.configuration import checked_weights
+from finelocus.model import correlation
+from finelocus.model.build import build_model
+from finelocus.model.model import Model
+from finelocus.priors.configuration import ConfigurationPrior
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
-from finelocus.priors.sharing import PatternPrior
-from finelocus.results.fit import Fit
-from finelocus.results.joint import AncestryFit, JointFit
+from finelocus.results.data import Design, FitData
+from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
+from finelocus.results.parts import localised, study_evidence
 from finelocus.results.settings import MCMC, Enumerate, Settings
+
+MIN_INFORMATION = 0.3  # of a variant that a study lacks, as a share of that of a measured one, for it to say anything
 
 
 def finemap_traits(
@@ -34,7 +35,7 @@ def finemap_traits(
     trait_correlation: ArrayLike | None = None,
     sharing: float = 0.2,
     names: Sequence[str] | None = None,
-    count_prior: CountPrior | str | ArrayLike | None = None,
+    count_prior: CountPrior | ConfigurationPrior | str | ArrayLike | None = None,
     effect_prior: PiMOM | Normal | None = None,
     weights: ArrayLike | None = None,
     coverage: float = 0.95,
@@ -57,13 +58,13 @@ def finemap_traits(
 
     The other arguments are those of ``finemap``. The default effect prior follows each trait's sample size.
     """
-    data = lined_up("traits", loci, names)
-    data = data.overlapping(trait_correlation)
+    data, design = _joined("traits", loci, names, sharing, effect_prior is None)
+    matrix, warnings = correlation.trait_correlation(data.stack, trait_correlation)
+    design = replace(design, trait_correlation=matrix, warnings=warnings)
     if count_prior is None and len(loci) > 1:
-        count_prior = CountPrior.poisson(len(loci) / data.pattern_prior(sharing).mean_size)
-    return data.fit(
-        data.settings(count_prior, effect_prior, weights, coverage, engine, seed), effect_prior is None, sharing
-    )
+        count_prior = CountPrior.poisson(len(loci) / design.pattern_prior.mean_size)
+    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    return fit_joint(data, design, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
 
 
 def finemap_ancestries(
@@ -71,7 +72,7 @@ def finemap_ancestries(
     *,
     presence: float = 0.8,
     names: Sequence[str] | None = None,
-    count_prior: CountPrior | str | ArrayLike | None = None,
+    count_prior: CountPrior | ConfigurationPrior | str | ArrayLike | None = None,
     effect_prior: PiMOM | Normal | None = None,
     weights: ArrayLike | None = None,
     coverage: float = 0.95,
@@ -84,98 +85,63 @@ def finemap_ancestries(
     ``presence`` is the prior probability that a causal variant has a detectable effect in a given study. The other
     arguments are those of ``finemap``.
     """
-    data = lined_up("ancestries", loci, names)
-    settings = data.settings(count_prior, effect_prior, weights, coverage, engine, seed)
-    return _as_fit(data.fit(settings, effect_prior is None, presence))
+    data, design = _joined("ancestries", loci, names, presence, effect_prior is None)
+    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    settings = checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed)
+    return AncestryFit.of(fit_joint(data, design, settings))
 
 
-def _as_fit(joint: JointFit) -> AncestryFit:
-    return AncestryFit(**{field.name: getattr(joint.combined, field.name) for field in fields(Fit)}, joint=joint)
-
-
-def lined_up(kind: Literal["traits", "ancestries"], loci: Sequence[Locus], names: Sequence[str] | None) -> JointData:
-    """Check each locus against its LD, and match their variants."""
+def _joined(
+    kind: Literal["traits", "ancestries"],
+    loci: Sequence[Locus],
+    names: Sequence[str] | None,
+    sharing: float,
+    by_sample_size: bool,
+) -> tuple[FitData, Design]:
     if not isinstance(loci, Sequence) or len(loci) == 0 or not all(isinstance(locus, Locus) for locus in loci):
         raise InputError(f"Give the {kind} as a list with a Locus for each.")
     labels = tuple(map(str, names)) if names is not None else tuple(f"study{s + 1}" for s in range(len(loci)))
     if len(set(labels)) != len(loci) or len(labels) != len(loci):
         raise InputError(f"names: give {len(loci)} different names, one for each locus.")
-    alignment = align(loci, labels)
-    studies, checks = zip(*map(prepare, loci), strict=True)
-    stack = Stack(studies, labels, alignment)
-    stack.check_shared()
-    return JointData(kind, stack, checks, np.eye(len(loci)))
+    return FitData(tuple(loci), labels), Design(kind, labels, sharing, np.eye(len(loci)), by_sample_size)
 
 
-@dataclass(frozen=True, eq=False)
-class JointData:
-    """Checked and aligned studies, ready for any priors."""
+def _effect_priors(data: FitData, design: Design, settings: Settings) -> list[PiMOM | Normal]:
+    return [settings.effect_prior.scaled(data.studies[0].n / s.n if design.by_sample_size else 1) for s in data.studies]
 
-    kind: Literal["traits", "ancestries"]
-    stack: Stack
-    checks: Sequence[LDCheck]
-    correlation: Floats
-    warnings: tuple[str, ...] = ()
 
-    @property
-    def correlated(self) -> bool:
-        return bool(np.triu(self.correlation, 1).any())
+def model_of(data: FitData, design: Design | None, settings: Settings) -> Model:
+    """The model of one study or of several."""
+    if design is None or len(design.names) == 1:
+        return build_model(data.studies[0], settings.effect_prior, settings.weights)
+    priors, sharing = _effect_priors(data, design, settings), design.pattern_prior
+    return build_model(data.stack, priors, settings.weights, sharing=sharing, correlation=design.trait_correlation)
 
-    def pattern_prior(self, sharing: float) -> PatternPrior:
-        build = PatternPrior.for_traits if self.kind == "traits" else PatternPrior.for_ancestries
-        return build(len(self.checks), sharing)
 
-    def overlapping(self, given: ArrayLike | None) -> JointData:
-        """With the correlation between traits settled."""
-        correlation, warnings = trait_correlation(self.stack, given)
-        return replace(self, correlation=correlation, warnings=warnings)
-
-    def settings(
-        self,
-        count_prior: CountPrior | str | ArrayLike | None,
-        effect_prior: PiMOM | Normal | None,
-        weights: ArrayLike | None,
-        coverage: float,
-        engine: MCMC | Enumerate | None,
-        seed: int,
-    ) -> Settings:
-        """The settings over the union. Weights default to the loci's own, the first that has one for a variant."""
-        own = [checked_settings(s, count_prior, effect_prior, None, coverage, engine, seed) for s in self.stack.studies]
-        rows = self.stack.alignment.rows
-        if weights is None and any(settings.weights is not None for settings in own):
-            weights = np.zeros(rows.shape[1])
-            for settings, row in zip(own[::-1], rows[::-1], strict=True):
-                if settings.weights is not None:
-                    weights = np.where((row >= 0) & (settings.weights[row] > 0), settings.weights[row], weights)
-        return replace(own[0], weights=None if weights is None else checked_weights(weights, rows.shape[1]))
-
-    def fit(self, settings: Settings, by_sample_size: bool, sharing: float) -> JointFit:
-        """If ``by_sample_size``, the effect prior is the first study's, and scales to each other's n."""
-        stack = self.stack
-
-        def refit(changed: Settings) -> Fit:
-            joint = self.fit(changed, by_sample_size, sharing)
-            return _as_fit(joint) if self.kind == "ancestries" else joint.combined
-
-        if len(self.checks) == 1:
-            combined = fit_study(stack.studies[0], self.checks[0], settings)
-            fits, acting = [combined], (combined.evidence.draws >= 0)[None]
-        else:
-            patterns, first = self.pattern_prior(sharing), stack.studies[0]
-            priors = [settings.effect_prior.scaled(first.n / s.n if by_sample_size else 1) for s in stack.studies]
-            model = joint_model(
-                stack, priors, settings.weights, patterns, self.correlation if self.correlated else None
-            )
-            run, share = run_engine(model, settings), patterns.mean_size / len(priors)
-            fits = [
-                study_fit(
-                    stack, s, check, replace(settings, effect_prior=priors[s]), run.evidence, own, share, len(model)
-                )
-                for s, (check, own) in enumerate(zip(self.checks, run.by_study, strict=True))
-            ]
-            combined = combined_fit(stack, fits, model, settings, run.evidence, self.kind == "ancestries", refit)
-            acting = np.array([own.draws >= 0 for own in run.by_study])
-        return JointFit(
-            *(self.kind, tuple(stack.names), fits, combined, acting, sharing, self.correlation, self.warnings),
-            with_sharing=lambda other: self.fit(settings, by_sample_size, other),
+def fit_joint(data: FitData, design: Design, settings: Settings) -> JointFit:
+    """Run an engine on several studies, and make a Fit of each one's part and of their union."""
+    if len(design.names) == 1:
+        fit = fit_study(data, settings)
+        return JointFit(design, [fit], replace(fit, acting=(fit.evidence.draws >= 0)[None]), fit.used[None])
+    model, stack = model_of(data, design, settings), data.stack
+    run, fits, places = run_engine(model, settings), [], np.where(stack.measured, stack.alignment.rows, -1)
+    log_prior, priors = (
+        settings.count_prior.log_pmf(run.evidence.cap, len(model)),
+        _effect_priors(data, design, settings),
+    )
+    for (study, check), own, rows, prior in zip(data.checked, run.by_study, places, priors, strict=True):
+        size = len(study.locus)
+        evidence, count_prior = study_evidence(run.evidence, own, rows, size, log_prior, design.pattern_prior)
+        weights = (
+            None if settings.weights is None else localised(settings.weights, stack.alignment.rows[len(fits)], size)
         )
+        own_settings = replace(settings, count_prior=count_prior, effect_prior=prior, weights=weights)
+        fit = assemble(data, study, check, own_settings, evidence, len(model))
+        fits.append(replace(fit, design=design, is_part=True))
+    inclusion = StudyInclusion(
+        places,
+        np.array([own.inclusion for own in run.by_study]),
+        np.array([own.inclusion_mcse for own in run.by_study]),
+    )
+    informative = model.per_input(model.information) >= MIN_INFORMATION
+    return JointFit(design, fits, combined_fit(data, design, fits, model, settings, run), informative, inclusion)

@@ -17,7 +17,7 @@ from finelocus.errors import InputError
 from finelocus.priors.checks import SUM_TOLERANCE, numbers, whole
 from finelocus.priors.count import CountPrior, as_count_prior
 
-Configuration = tuple[int, ...]
+Members = tuple[int, ...]
 
 NEGLIGIBLE_MASS = 1e-18  # counts with less cannot change an inclusion probability in double precision
 MAX_CELLS = 100_000_000  # variants times counts in the table behind weighted inclusion probabilities: 800 MB
@@ -84,7 +84,7 @@ def _weighted_inclusion(weights: Floats, q: Floats) -> Floats:
     return inclusion
 
 
-def checked_configuration(variants: Iterable[int], n_variants: int) -> Configuration:
+def checked_configuration(variants: Iterable[int], n_variants: int) -> Members:
     """A configuration as a sorted tuple of distinct indices."""
     try:
         members = tuple(sorted(map(operator.index, variants)))
@@ -97,11 +97,11 @@ def checked_configuration(variants: Iterable[int], n_variants: int) -> Configura
     return members
 
 
-def checked_table(table: Mapping[Any, float], n_variants: int, name: str) -> dict[Configuration, float]:
+def checked_table(table: Mapping[Any, float], n_variants: int, name: str) -> dict[Members, float]:
     """A number for each of some configurations, none of them listed twice."""
     if not isinstance(table, Mapping) or not table:
         raise InputError(f"{name}: give a dictionary from configurations to numbers, such as {{(): 0.5, (0,): 0.5}}.")
-    checked: dict[Configuration, float] = {}
+    checked: dict[Members, float] = {}
     for variants, value in zip(table, numbers(list(table.values()), name).tolist(), strict=True):
         members = checked_configuration(variants, n_variants)
         if members in checked:
@@ -206,6 +206,19 @@ class ConfigurationPrior:
         weights = self._weights_for(k)
         return math.comb(self.n_variants if weights is None else int(np.count_nonzero(weights)), k)
 
+    def product_weights(self) -> Floats | None:
+        """The one weight per variant whose products give the shares at every count that has mass; None if equal.
+
+        Raises InputError if there are no such weights.
+        """
+        counts = [int(k) for k in np.flatnonzero(self.log_count_probabilities > -np.inf) if k > 0]
+        if not self._weights_at.keys() & counts:
+            return self._weights
+        rules = [self._weights_at.get(k, np.ones(self.n_variants)) for k in counts[: len(self._weights_at) + 1]]
+        if not all(np.allclose(rule / rule.max(), rules[0] / rules[0].max(), atol=0) for rule in rules):
+            raise _not_a_product("has other weights at one count than at another")
+        return rules[0]
+
     def __repr__(self) -> str:
         weighted = ", weighted" if self._weights is not None or self._weights_at else ""
         return f"ConfigurationPrior({self.count_prior!r}, {self.n_variants:,} variants{weighted})"
@@ -233,6 +246,13 @@ class ConfigurationPrior:
             for where, w in rules.items()
             if w is not None and not w.all()
         ]
+
+
+def _not_a_product(fault: str) -> InputError:
+    return InputError(
+        f"This ConfigurationPrior {fault}, and finemap takes one weight per variant. Give such weights, or combine "
+        "the prior with a table of Bayes factors by posterior_from_bayes_factors."
+    )
 
 
 class _TablePrior(ConfigurationPrior):
@@ -267,6 +287,22 @@ class _TablePrior(ConfigurationPrior):
 
     def n_configurations(self, k: int) -> int:
         return len(self._masses[k]) if k < len(self._masses) else 0
+
+    def product_weights(self) -> Floats | None:
+        # Under product weights, a share's log is a sum over the members, and a constant for the count.
+        listed = [members for members in self._table if members]
+        if not listed:
+            return None
+        design = np.zeros((len(listed), self.n_variants + len(self._masses)))
+        for row, members in zip(design, listed, strict=True):
+            row[[*members, self.n_variants + len(members)]] = 1
+        solution = np.linalg.lstsq(design, np.log([self._table[members] for members in listed]))[0]
+        weights = np.exp(solution[: self.n_variants]) * (self.inclusion > 0)
+        with warnings.catch_warnings(action="ignore"):
+            product = ConfigurationPrior(self.count_prior, self.n_variants, weights)
+        if any(abs(product.log_share(members) - self.log_share(members)) > 10 * SUM_TOLERANCE for members in listed):
+            raise _not_a_product("favours some combinations of variants beyond what a weight for each could")
+        return weights
 
     def __repr__(self) -> str:
         return f"ConfigurationPrior({len(self._table):,} configurations of {self.n_variants:,} variants)"

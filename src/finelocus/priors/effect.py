@@ -10,7 +10,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, Literal, Self
 
@@ -31,7 +30,9 @@ DEFAULT_SMALL_MASS = 0.05
 
 def _special() -> ModuleType:
     """scipy.special is slow to import, and a fit under the default prior does not need it."""
-    return import_module("scipy.special")
+    from scipy import special
+
+    return special
 
 
 class EffectPrior(ABC):

@@ -14,20 +14,20 @@ import numpy as np
 
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.priors.configuration import Configuration, ConfigurationPrior, checked_table
+from finelocus.priors.configuration import ConfigurationPrior, Members, checked_table
 
 MAX_SEARCH = 10_000  # configurations tried, beyond the table's own, for an example of one that is missing
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class ConfigurationPosterior:
     """What a table of Bayes factors and a prior imply. The three arrays over counts are indexed by k."""
 
     pip: Floats
     count_prior: Floats  #: q_k
     count_posterior: Floats  #: P(K = k | data)
     log_evidence: Floats = field(repr=False)  #: log A_k; NaN where the table does not determine it
-    configurations: dict[Configuration, float] = field(repr=False)  #: the posterior probability of each
+    configurations: dict[Members, float] = field(repr=False)  #: the posterior probability of each
     log_bayes_factor: float  #: log Σ q_k A_k, over the table: the whole model against the reference
     missing_prior_mass: float = 0.0  #: of the configurations that the table omits
     warnings: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class Posterior:
 
 def posterior_from_bayes_factors(
     bayes_factors: Mapping[Any, float], prior: ConfigurationPrior, *, log: bool = False, allow_missing: bool = False
-) -> Posterior:
+) -> ConfigurationPosterior:
     """Combine ``{configuration: Bayes factor}``, all against one reference, with a prior.
 
     With ``log``, the values are natural logs. A table that omits a configuration with prior mass is refused. With
@@ -74,7 +74,7 @@ def posterior_from_bayes_factors(
     for k, found in listed.items():
         if found == prior.n_configurations(k):
             log_evidence[k] = np.logaddexp.reduce((log_share + log_bf)[sizes == k])
-    return Posterior(
+    return ConfigurationPosterior(
         pip=np.minimum(np.bincount(members, np.repeat(probability, sizes), prior.n_variants), 1.0),
         count_prior=np.exp(log_q[:n_counts]),
         count_posterior=np.minimum(np.bincount(sizes, probability, n_counts), 1.0),
@@ -86,7 +86,7 @@ def posterior_from_bayes_factors(
     )
 
 
-def _log_bayes_factors(table: dict[Configuration, float], already_logs: bool) -> Floats:
+def _log_bayes_factors(table: dict[Members, float], already_logs: bool) -> Floats:
     values = np.array(list(table.values()))
     if already_logs:
         return values
@@ -99,7 +99,7 @@ def _log_bayes_factors(table: dict[Configuration, float], already_logs: bool) ->
         return np.log(values)
 
 
-def _missing_example(table: dict[Configuration, float], prior: ConfigurationPrior, k: int) -> str:
+def _missing_example(table: dict[Members, float], prior: ConfigurationPrior, k: int) -> str:
     for members, _ in zip(combinations(range(prior.n_variants), k), range(len(table) + MAX_SEARCH), strict=False):
         if members not in table and prior.log_share(members) > -math.inf:
             return str(members) if members else "the empty one, (), whose Bayes factor against itself is 1"

@@ -1,5 +1,11 @@
-"""What fine-mapping found, as data."""
+"""What fine-mapping found, as data. ``Fit`` loads on first use, so that readers and ``--help`` need not wait."""
 
-from finelocus.results.fit import Configuration, Fit
+from typing import Any
 
-__all__ = ["Configuration", "Fit"]
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Configuration", "Fit"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from finelocus.results import fit
+
+    return getattr(fit, name)

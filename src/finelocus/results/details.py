@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
+from finelocus.ld import LDRows
+from finelocus.model.study import CheckedStudy
 from finelocus.results.evidence import Evidence, Posterior
+from finelocus.results.settings import Settings
+from finelocus.results.signals import Candidates
 
 QUANTILES = np.array([0.001, 0.01, 0.025, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.975, 0.99, 0.999])
 INTERVAL = 0.025, 0.975
@@ -27,8 +33,9 @@ class Details:
     effect_variants: Integers
     effects: Singles  #: count, effect variant, then mean, variance and QUANTILES given inclusion; NaN where not known
     signal_groups: Integers
+    signal_leads: Integers  #: each one's most probable variant, under the prior that was sampled
     signal_log_bf: Singles  #: signal, variant: the log Bayes factor for the variant as that signal's cause
-    signal_ld: Singles  #: signal, variant: r with the signal's first variant
+    signal_ld: Singles  #: signal, variant: r with that lead
     expected_z: Floats  #: from the other variants' z
     expected_z_sd: Floats
 
@@ -49,6 +56,31 @@ class Details:
             averaged = pip * mean, np.sqrt(pip * variance + pip * (1 - pip) * mean**2)
             columns[:, variants] = [mean, np.sqrt(variance), *intervals[:2], *averaged, *intervals[2:]]
         return dict(zip(EFFECT_COLUMNS, columns, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class DeferredDetails:
+    """All that ``Details`` are worked out from. None of it is the caller's to change."""
+
+    study: CheckedStudy
+    settings: Settings
+    evidence: Evidence
+    candidates: Candidates
+    counts: Floats  # the weight of each count
+    groups: Integers
+    leads: Integers
+    ld: LDRows  # in place of the study's. Of a caller's matrix, it is a copy of a few rows
+    readable: Integers  # the input's variants whose rows of ``ld`` may be read
+
+    @cached_property
+    def details(self) -> Details:
+        from finelocus.fitting.effects import work_out
+
+        return work_out(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The details themselves are smaller than the study."""
+        return Details, tuple(vars(self.details).values())
 
 
 def _intervals(weight: Floats, quantiles: Singles, pip: float) -> list[float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ class Evidence:
         """The largest count."""
         return len(self.log_evidence) - 1
 
-    @property
+    @cached_property
     def draw_counts(self) -> Integers:
         """The number of variants in each draw."""
         return np.count_nonzero(self.draws >= 0, axis=1)
@@ -63,10 +64,18 @@ class Evidence:
         rough_mass = float(counts[1:] @ (self.sweeps[1:] < MIN_SWEEPS))
         return Posterior(counts, pip, np.minimum(np.sqrt(variance), 0.5), rough_mass)
 
+    def weights(self, counts: Floats) -> Floats:
+        """The probability that each draw stands for, when the counts have these probabilities."""
+        weight = self.draw_share * counts[self.draw_counts]
+        return weight / weight.sum()
+
+    def chosen(self, counts: Floats, size: int) -> Integers:
+        """The rows of so many equally likely draws, when the counts have these probabilities."""
+        return np.searchsorted(np.cumsum(self.weights(counts)), (np.arange(size) + 0.5) / size)
+
     def resampled(self, counts: Floats, size: int) -> Integers:
-        """So many equally likely draws, when the counts have these probabilities."""
-        cumulative = np.cumsum(self.draw_share * counts[self.draw_counts])
-        return self.draws[np.searchsorted(cumulative, (np.arange(size) + 0.5) / size * cumulative[-1])]
+        """Those draws themselves."""
+        return self.draws[self.chosen(counts, size)]
 
 
 def plausible_counts(log_posterior: Floats) -> Floats:

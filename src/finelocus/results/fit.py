@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats
 from finelocus.ld_report import LDCheck
+from finelocus.locus import variant_label
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.priors.effect import Normal, PiMOM
-from finelocus.results.details import Details
+from finelocus.results.data import Design, FitData, InputColumns
+from finelocus.results.details import DeferredDetails, Details
 from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, Posterior
 from finelocus.results.settings import MCMC, Settings
 from finelocus.results.signals import Candidates, CredibleSet, Signal
@@ -24,25 +25,11 @@ from finelocus.results.signals import Candidates, CredibleSet, Signal
 if TYPE_CHECKING:
     import polars as pl
 
+    from finelocus.sensitivity.spread import Sensitivity
+
 REWEIGHTED_SLACK = 1.25  # on the target error, before a reweighted fit samples more
 MAX_PIP_OUTSIDE = 0.01  # of a variant that is no candidate for a set, before it does so too
 LINKED_R = 0.3  # between the leads of two signals that one missing variant could cause
-
-
-class Source(Protocol):
-    """Where a fit came from: a Locus in memory, or a saved folder."""
-
-    def details(self) -> Details:
-        """The parts that are worked out on demand."""
-
-    def inputs(self) -> pl.DataFrame:
-        """The columns of ``variants`` that do not depend on the priors."""
-
-    def label(self, variant: int) -> str:
-        """What messages call a variant."""
-
-    def refit(self, settings: Settings) -> Fit:
-        """Fit the same data again, or raise InputError saying why that is not possible."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class Configuration:
     posterior: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
     """The posterior for one locus. Per-variant arrays have the length and order of the input."""
 
@@ -66,46 +53,50 @@ class Fit:
     n_variants: int  #: that can be causal
     n: float  #: the sample size that scales the effect prior
     data_warnings: tuple[str, ...]  #: those that hold under every count prior
-    provenance: dict[str, Any]
-    source: Source
+    provenance: dict[str, Any]  #: a record of the inputs, for people to read
+    used: NDArray[np.bool_]  #: by variant: False if it was dropped, and so not assessed
+    conditioned_on: tuple[int, ...] = ()  #: rows of the input that were taken to be causal
+    is_reweighted: bool = False  #: whether the samples were drawn under another count prior
+    input_columns: InputColumns
+    stored_details: Details | DeferredDetails
+    data: FitData  # for sampling more
+    design: Design | None = None  # of the joint fit to which this belongs
+    is_part: bool = False  #: whether this is one study's part of a joint fit, which has no evidence of its own
+    acting: NDArray[np.bool_] | None = None  # of a joint fit's union: by study, and by draw and slot of ``evidence``
+    saved_sensitivity: Sensitivity | None = None
+    report_options: dict[str, Any] = field(default_factory=dict)  # the genes and title with which it was saved
+
+    source: Any = None
+
+    def __post_init__(self) -> None:  # STOPGAP
+        if callable(self.source):
+            object.__setattr__(self, "data", FitData((self.source,)))
+        marks = {"reweighted": self.is_reweighted}
+        object.__setattr__(self, "provenance", self.provenance | {name: mark for name, mark in marks.items() if mark})
+
+    @property
+    def is_combined(self) -> bool:
+        """Whether this is a joint fit's posterior for the variants that act in any study."""
+        return self.design is not None and not self.is_part
+
+    @property
+    def study_names(self) -> tuple[str, ...]:
+        """The studies of the joint fit to which this belongs, if any."""
+        return self.design.names if self.design else ()
 
     @property
     def inputs(self) -> pl.DataFrame:
         """The columns of ``variants`` that do not depend on the priors."""
-        return self.source.inputs()
+        return self.input_columns.table
 
     @property
     def details(self) -> Details:
         """The arrays behind the configurations, the effect sizes and the figures."""
-        return self.source.details()
+        return self.stored_details if isinstance(self.stored_details, Details) else self.stored_details.details
 
     def label(self, variant: int) -> str:
         """What messages call a variant."""
-        return self.source.label(variant)
-
-    @property
-    def is_reweighted(self) -> bool:
-        return bool(self.provenance.get("reweighted"))
-
-    @property
-    def is_part(self) -> bool:
-        return "part_of_joint" in self.provenance
-
-    @property
-    def is_combined(self) -> bool:
-        return "studies" in self.provenance
-
-    @property
-    def study_names(self) -> tuple[str, ...]:
-        return tuple(self.provenance.get("studies") or self.provenance.get("part_of_joint", ()))
-
-    @property
-    def used(self) -> Any:
-        return ~self.inputs["status"].str.starts_with("dropped: ").to_numpy()
-
-    @property
-    def conditioned_on(self) -> tuple[int, ...]:
-        return tuple((self.inputs["status"] == "dropped: conditioned on").arg_true())
+        return variant_label(self.input_columns.described if self.input_columns.has_ids else None, variant)
 
     @cached_property
     def _log_prior(self) -> Floats:
@@ -130,29 +121,25 @@ class Fit:
     def count_prior(self) -> Floats:
         """q_k, from k = 0 to the end of a finite prior or to the cap of an unbounded one."""
         prior = np.exp(self._log_prior)
-        return self._by_count(prior / prior.sum(), 0.0)
+        return self.by_count(prior / prior.sum(), 0.0)
 
     @property
     def count_posterior(self) -> Floats:
         """P(K = k | data)."""
-        return self._by_count(self.posterior.counts, 0.0)
+        return self.by_count(self.posterior.counts, 0.0)
 
     @property
     def log_evidence(self) -> Floats:
         """log A_k, the mean Bayes factor of the configurations of size k. NaN past the last count with prior mass."""
-        return self._by_count(self.evidence.log_evidence + (np.nan if self._part_of_joint else 0), np.nan)
-
-    @property
-    def _part_of_joint(self) -> bool:
-        """One study's part of a joint fit has no evidence of its own, so it cannot be reweighted."""
-        return "part_of_joint" in self.provenance
+        return self.by_count(self.evidence.log_evidence + (np.nan if self.is_part else 0), np.nan)
 
     @property
     def log_evidence_mcse(self) -> Floats:
         """The Monte Carlo error of log A_k. Its difference between neighbouring counts is often known far better."""
-        return self._by_count(np.sqrt(np.cumsum(np.append(0, self.evidence.step_mcse) ** 2)), np.nan)
+        return self.by_count(np.sqrt(np.cumsum(np.append(0, self.evidence.step_mcse) ** 2)), np.nan)
 
-    def _by_count(self, values: Floats, filler: float) -> Floats:
+    def by_count(self, values: Floats, filler: float) -> Floats:
+        """Values from k = 0 to the cap, cut or filled to the length of the count prior."""
         length = self.settings.count_prior.length or len(values)
         return np.concatenate([values, np.full(max(length - len(values), 0), filler)])[:length]
 
@@ -174,7 +161,7 @@ class Fit:
     @cached_property
     def configurations(self) -> list[Configuration]:
         """The most probable configurations, best first."""
-        details = self.source.details()
+        details = self.details
         counts = np.count_nonzero(details.configurations >= 0, axis=1)
         prior = np.exp(self._log_prior[counts] + details.configuration_log_share) / np.exp(self._log_prior).sum()
         posterior = self.posterior.counts[counts] * details.configuration_posterior
@@ -192,16 +179,27 @@ class Fit:
     @cached_property
     def variants(self) -> pl.DataFrame:
         """A row per input variant, with the columns of ``variants.tsv``."""
-        return import_module("finelocus.results.tables").variant_table(self)
+        from finelocus.results.tables import variant_table
+
+        return variant_table(self)
+
+    def credible_set_table(self) -> pl.DataFrame:
+        """A row per credible set, with the columns of ``credible_sets.tsv``."""
+        from finelocus.results.tables import credible_set_table
+
+        return credible_set_table(self)
 
     @property
     def converged(self) -> bool:
         """Whether every PIP's Monte Carlo error meets the target."""
-        return self._within(REWEIGHTED_SLACK if self.provenance.get("reweighted") else 1)
-
-    def _within(self, slack: float) -> bool:
         engine = self.settings.engine if isinstance(self.settings.engine, MCMC) else MCMC()
-        return bool(self.pip_mcse.max() <= slack * engine.target_mcse and self.posterior.rough_mass <= MAX_ROUGH_MASS)
+        target = engine.target_mcse * (REWEIGHTED_SLACK if self.is_reweighted else 1)
+        return bool(self.pip_mcse.max() <= target and self.posterior.rough_mass <= MAX_ROUGH_MASS)
+
+    @property
+    def well_sampled(self) -> bool:
+        """Whether the fit converged, and every variant that matters is a candidate for a set."""
+        return self.converged and np.delete(self.pip, self.candidates.variants).max(initial=0) < MAX_PIP_OUTSIDE
 
     @property
     def _cap_binds(self) -> bool:
@@ -223,7 +221,7 @@ class Fit:
         return warnings + self._signal_warnings()
 
     def _signal_warnings(self) -> list[str]:
-        label, likely = self.source.label, [signal for signal in self.signals if signal.probability >= 0.5]
+        label, likely = self.label, [signal for signal in self.signals if signal.probability >= 0.5]
         warnings = [
             f"Signal {s.number} ({label(s.lead)}) exists only conditionally: its z is {s.marginal_z:.1f} alone and "
             f"{s.conditional_z:.1f} given the other signals. It rests on the LD being right."
@@ -246,32 +244,39 @@ class Fit:
     def reweighted(self, prior: CountPrior | str | ArrayLike) -> Fit | None:
         """The fit under another count prior, or None if the stored samples cannot support that prior."""
         settings = replace(self.settings, count_prior=as_count_prior(prior))
-        fit = replace(self, settings=settings, provenance={**self.provenance, "reweighted": True})
-        possible = np.isfinite(fit._log_prior + self.evidence.log_evidence).any()
-        if self._part_of_joint or not possible or fit._cap_binds or not fit.converged:
-            return None
-        outside = fit.pip.copy()
-        outside[self.candidates.variants] = 0
-        return fit if outside.max() < MAX_PIP_OUTSIDE else None
+        fit = replace(self, settings=settings, is_reweighted=True, saved_sensitivity=None)
+        possible = not self.is_part and np.isfinite(fit._log_prior + self.evidence.log_evidence).any()
+        return fit if possible and not fit._cap_binds and fit.well_sampled else None
 
     def with_count_prior(self, prior: CountPrior | str | ArrayLike) -> Fit:
         """The fit under another count prior: reweighted where the samples support it, and sampled anew where not."""
         return self.reweighted(prior) or self.refit(count_prior=as_count_prior(prior))
 
     def refit(self, **changes: Any) -> Fit:
-        """Fit the same data with some ``Settings`` changed. A loaded fit needs its input files, unchanged."""
-        return self.source.refit(replace(self.settings, **changes))
+        """Fit the same data with some of ``finemap``'s arguments changed.
 
-    def sensitivity(self, **options: Any) -> Any:
+        A loaded fit needs its input files, and a fit from a matrix in memory needs that matrix, unchanged.
+        """
+        from finelocus.fitting.refit import refit
+
+        return refit(self, changes)
+
+    def sensitivity(self, **options: Any) -> Sensitivity:
         """How the PIPs, the count and each signal move over a range of priors. See ``finelocus.sensitivity``."""
-        return import_module("finelocus.sensitivity").sensitivity(self, **options)
+        from finelocus.sensitivity.spread import sensitivity
+
+        return self.saved_sensitivity if self.saved_sensitivity and not options else sensitivity(self, **options)
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> None:
-        """Write the results to a folder, from which ``finelocus.load`` reads them back."""
-        import_module("finelocus.saving").save(self, folder, **options)
+        """Write the results to a folder, from which ``finelocus.load`` reads them. See ``finelocus.saving.save``."""
+        from finelocus.saving import save
+
+        save(self, folder, **options)
 
     def _repr_html_(self) -> str:
-        return import_module("finelocus.report").notebook_view(self)
+        from finelocus.report import notebook_view
+
+        return notebook_view(self)
 
     def __repr__(self) -> str:
         count = int(self.count_posterior.argmax())

@@ -4,11 +4,13 @@ import numpy as np
 import polars as pl
 
 from finelocus.results.fit import Fit
+from finelocus.results.pvalues import reported_log_p
 
 FIRST_COLUMNS = (
     *("variant_id", "chromosome", "position", "effect_allele", "other_allele"),
     *("z", "pip", "pip_mcse", "credible_set", "status"),
 )
+LEAD_COLUMNS = ("chromosome", "position", "effect_allele", "other_allele", "beta", "se", "neg_log10_p")
 SIGNAL_SCHEMA = {
     "signal": pl.Int64,
     "lead": pl.String,
@@ -54,10 +56,12 @@ def signal_table(fit: Fit) -> pl.DataFrame:
 
 
 def credible_set_table(fit: Fit) -> pl.DataFrame:
-    """A row per credible set."""
+    """A row per credible set, with its lead's place, alleles and statistics."""
     table = signal_table(fit).filter("has_set").drop("has_set", "reason").rename({"signal": "credible_set"})
+    leads = fit.inputs[[s.lead for s in fit.signals if s.credible_set is not None]]
+    leads = leads.with_columns(neg_log10_p=pl.Series(reported_log_p(leads), dtype=pl.Float64))
     first = ("credible_set", "lead", "size", "coverage", "min_abs_r")
-    return table.select(*first, pl.exclude(first))
+    return table.select(*first, pl.exclude(first)).hstack(leads.select(LEAD_COLUMNS))
 
 
 def count_table(fit: Fit) -> pl.DataFrame:

@@ -1,18 +1,6 @@
 """A Fit or a JointFit as a folder of files, and back."""
 
-from finelocus.saving.folders import load, save
-from finelocus.saving.joint import LoadedJoint, check_joint_destination, save_joint
-from finelocus.saving.read import from_bytes
-from finelocus.saving.write import check_destination, result_tables, to_bytes
+from finelocus.saving.read import from_arrays, from_bytes, load
+from finelocus.saving.write import check_destination, result_tables, save, to_arrays, to_bytes
 
-__all__ = [
-    "LoadedJoint",
-    "check_destination",
-    "check_joint_destination",
-    "from_bytes",
-    "load",
-    "result_tables",
-    "save",
-    "save_joint",
-    "to_bytes",
-]
+__all__ = ["check_destination", "from_arrays", "from_bytes", "load", "result_tables", "save", "to_arrays", "to_bytes"]

@@ -1,12 +1,13 @@
-"""Read a saved fit back."""
+"""Read a saved fit or joint fit back. It holds all that it needs, so the folder may then change or go."""
 
 from __future__ import annotations
 
 import io
 import json
+import os
 import zlib
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -15,92 +16,107 @@ import numpy as np
 import polars as pl
 
 from finelocus.errors import InputError
-from finelocus.fitting.single import finemap
-from finelocus.io.output import check_format, read_table, sha256
+from finelocus.io.output import SUMMARY, check_format, read_summary, read_table, sha256
+from finelocus.locus import Locus
+from finelocus.results.data import Design, FitData, InputColumns, RecordedFiles
 from finelocus.results.details import Details
 from finelocus.results.evidence import Evidence
 from finelocus.results.fit import Fit
-from finelocus.results.settings import Settings
+from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
 from finelocus.results.signals import Candidates
-from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, arrays_for, ld_check_from, settings_from
-from finelocus.sensitivity.spread import Sensitivity
+from finelocus.saving import format_1
+from finelocus.saving.records import (
+    ARCHIVE,
+    FIT,
+    JOINT_ARCHIVE,
+    JOINT_FIT,
+    REPORT,
+    SHARING_SENSITIVITY,
+    VARIANTS,
+    Arrays,
+    arrays_for,
+    ld_check_from,
+    sensitivity_from,
+    settings_from,
+    study_files,
+)
+
+Reread = Callable[[], Locus]
 
 
 @dataclass(frozen=True, eq=False)
-class Saved:
-    """The ``Source`` of a loaded fit. It holds all that it needs, so the folder may change or go."""
-
-    settings: Settings
-    provenance: dict[str, Any]
-    arrays: dict[str, np.ndarray]
-    table: pl.DataFrame
-    labels_are_ids: bool
-    reread: Any = field(default=None, kw_only=True)
-
-    def details(self) -> Details:
-        return Details(**arrays_for("details", self.arrays))
-
-    def inputs(self) -> pl.DataFrame:
-        return self.table
-
-    def label(self, variant: int) -> str:
-        return self.table["variant_id"][int(variant)] if self.labels_are_ids else f"variant {variant}"
-
-    def refit(self, settings: Settings) -> Fit:
-        if "part_of_joint" in self.provenance:
-            raise InputError("This fit is one study's part of a joint fit. Change the priors of the joint fit instead.")
-        return finemap(self.locus(), **vars(settings))
-
-    def locus(self) -> Any:
-        """The data, read again from the recorded inputs."""
-        try:
-            return self._locus
-        except InputError as error:
-            raise InputError(f"The saved samples cannot give this result, so the inputs are needed. {error}") from None
-
-    @cached_property
-    def _locus(self) -> Any:
-        from finelocus.prepare.read import reread  # the readers are slow to import
-
-        if self.reread:
-            return self.reread()
-        locus = reread(self.provenance)
-        locus.provenance = {name: value for name, value in self.provenance.items() if name != "reweighted"}
-        return locus
-
-    @cached_property
-    def sensitivity(self) -> Sensitivity | None:
-        """As it was saved, or None."""
-        tables = {name: read_table(text.tobytes()) for name, text in arrays_for("sensitivity", self.arrays).items()}
-        return Sensitivity.from_tables(tables) if tables else None
+class Saved:  # STOPGAP
+    def __call__(self) -> Locus:
+        return self._locus  # type: ignore[attr-defined]
 
 
-class LoadedFit(Fit):
-    """A Fit that answers ``sensitivity()`` from its folder for as long as its settings are those saved."""
+def load(folder: str | os.PathLike[str]) -> Fit | JointFit:
+    """Read what ``save`` or a command wrote: a Fit, an AncestryFit, or for several traits a JointFit.
 
-    source: Saved
+    The input files are needed only to sample more.
+    """
+    folder = Path(folder)
+    summary = read_summary(folder)
+    try:
+        if summary["kind"] not in (FIT, JOINT_FIT):
+            raise InputError(f"{folder} holds a {summary['kind']}. Give the folder of a single fit within it.")
+        _verify(folder, summary["files"])
+        fit = _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS, None)
+        if summary["kind"] == FIT:
+            return fit
+        record, columns = summary["joint"], summary["joint"]["sharing_sensitivity_columns"]
+        fits = [
+            from_bytes((folder / name).read_bytes(), str(folder / name)) for name in study_files(len(record["names"]))
+        ]
+        sharing = read_table(folder / SHARING_SENSITIVITY, columns) if columns else None
+        return _joint(summary, _arrays(folder / JOINT_ARCHIVE), fit, fits, sharing)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Restore it, or fit again.") from None
+    except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{folder / SUMMARY} is damaged ({error!r}). Restore it, or fit again.") from None
 
-    def sensitivity(self, **options: Any) -> Any:
-        stored = None if options or self.settings is not self.source.settings else self.source.sensitivity
-        return stored or super().sensitivity(**options)
 
-
-def read_fit(folder: Path, summary: dict[str, Any]) -> Fit:
-    """The fit in a folder, once every file has passed its checksum."""
-    _verify(folder, summary["files"])
-    return _fit(summary, _arrays(folder / ARCHIVE), folder / VARIANTS)
-
-
-def from_bytes(data: bytes, name: str = "The stored fit", reread: Any = None) -> Fit:
-    """The inverse of ``to_bytes``. ``name`` is what a message calls the data."""
+def from_bytes(data: bytes, name: str = "The stored fit", reread: Reread | Sequence[Reread] | None = None) -> Any:
+    """The inverse of ``to_bytes``. The other arguments are those of ``from_arrays``."""
     try:
         arrays = _arrays(io.BytesIO(data))
-        summary = json.loads(arrays.pop("summary").tobytes())
+        arrays["summary"]
     except (BadZipFile, zlib.error, EOFError, KeyError, ValueError):
         raise InputError(f"{name} is damaged. Restore it, or fit again.") from None
+    return from_arrays(arrays, name, reread)
+
+
+def from_arrays(
+    arrays: Arrays,
+    name: str = "The stored fit",
+    reread: Reread | Sequence[Reread] | None = None,
+    inputs: pl.DataFrame | Sequence[pl.DataFrame] | None = None,
+) -> Any:
+    """The inverse of ``to_arrays``, so a result of whichever kind that was given. Messages call it ``name``.
+
+    ``reread`` gives the locus when more samples are needed, in place of the recorded files, and must pickle. ``inputs``
+    is the fit's table of those, if it was left out. A joint fit takes a list of each, with the union's inputs first.
+    """
+    summary = json.loads(arrays["summary"].tobytes())
     check_format(summary["format_version"], name)
-    fit = _fit(summary, arrays, arrays.pop("inputs").tobytes())
-    return replace(fit, source=replace(fit.source, reread=reread))  # type: ignore[type-var]
+    tables = [inputs] if isinstance(inputs, pl.DataFrame) else inputs
+    fit = _fit(
+        summary, dict(arrays), tables[0] if tables else arrays["inputs"].tobytes(), reread if callable(reread) else None
+    )
+    if "joint" not in summary:
+        return fit
+    fits = [
+        from_arrays(
+            arrays_for(f"study{s + 1}", arrays, "/"),
+            name,
+            reread[s] if isinstance(reread, Sequence) else None,
+            tables[s + 1] if tables else None,
+        )
+        for s in range(len(summary["joint"]["names"]))
+    ]
+    return _joint(summary, arrays, fit, fits, None)
 
 
 def _verify(folder: Path, checksums: dict[str, str]) -> None:
@@ -112,18 +128,23 @@ def _verify(folder: Path, checksums: dict[str, str]) -> None:
             )
 
 
-def _arrays(file: Path | io.BytesIO) -> dict[str, np.ndarray]:
+def _arrays(file: Path | io.BytesIO) -> Arrays:
     with np.load(file, allow_pickle=False) as stored:
         return dict(stored)
 
 
-def _fit(summary: dict[str, Any], arrays: dict[str, np.ndarray], variants: Path | bytes) -> Fit:
-    settings = settings_from(summary["settings"], arrays.get("weights"))
-    provenance = summary["provenance"] | {name: summary[name] for name in ("inputs", "notes") if summary[name]}
+def _fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame | Path | bytes, reread: Reread | None) -> Fit:
     types = summary["input_columns"]
-    table = read_table(variants, types)[list(types)]
-    return LoadedFit(
-        settings=settings,
+    inputs = inputs if isinstance(inputs, pl.DataFrame) else read_table(inputs, types)[list(types)]
+    if summary["format_version"] == 1:
+        format_1.upgrade_fit(summary, arrays, inputs)
+    provenance = summary["provenance"] | {name: summary[name] for name in ("inputs", "notes") if summary[name]}
+    report = {name: value for name, value in summary["report"].items() if value is not None}
+    if "genes" in report:
+        types = {"name": str, "chromosome": str, "start": int, "end": int}
+        report["genes"] = pl.DataFrame(report["genes"], schema_overrides=types)
+    fit = Fit(
+        settings=settings_from(summary["settings"], arrays.get("weights")),
         evidence=Evidence(**arrays_for("evidence", arrays)),
         candidates=Candidates(**arrays_for("candidates", arrays)),
         ld_check=ld_check_from(summary["ld_check"]),
@@ -131,5 +152,35 @@ def _fit(summary: dict[str, Any], arrays: dict[str, np.ndarray], variants: Path 
         n=summary["n"],
         data_warnings=tuple(summary["data_warnings"]),
         provenance=provenance,
-        source=Saved(settings, provenance, arrays, table, summary["labels_are_ids"]),
+        used=arrays["used"],
+        conditioned_on=tuple(summary["conditioned_on"]),
+        is_reweighted=summary["is_reweighted"],
+        is_part=summary["is_part"],
+        input_columns=InputColumns(inputs, summary["labels_are_ids"]),
+        stored_details=Details(**arrays_for("details", arrays)),
+        data=FitData((reread or RecordedFiles(provenance),)),
+        report_options=report,
     )
+    return replace(fit, saved_sensitivity=sensitivity_from(arrays, inputs["variant_id"], fit.pip))
+
+
+def _joint(
+    summary: dict[str, Any], arrays: Arrays, combined: Fit, fits: list[Fit], sharing: pl.DataFrame | None
+) -> AncestryFit | JointFit:
+    record = summary["joint"]
+    if summary["format_version"] == 1:
+        format_1.upgrade_joint(record, arrays, [fit.effect_prior for fit in fits], len(combined.pip))
+    design = Design(
+        kind=record["kind"],
+        names=tuple(record["names"]),
+        sharing=record["sharing"],
+        trait_correlation=np.array(record["trait_correlation"], float),
+        by_sample_size=record["by_sample_size"],
+        warnings=tuple(record["data_warnings"]),
+    )
+    data = FitData(tuple(fit.data.loci[0] for fit in fits), design.names)
+    combined = replace(combined, acting=arrays["acting"])
+    combined, *fits = (replace(fit, data=data, design=design if len(fits) > 1 else None) for fit in (combined, *fits))
+    by_study = StudyInclusion(**own) if (own := arrays_for("by_study", arrays)) else None
+    joint = JointFit(design, fits, combined, arrays["informative"], by_study, sharing)
+    return AncestryFit.of(joint) if design.kind == "ancestries" else joint

@@ -1,9 +1,11 @@
-"""Write a fit to a folder."""
+"""Write a fit or a joint fit to a folder."""
 
 from __future__ import annotations
 
 import io
 import os
+import zlib
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,13 +14,30 @@ import numpy as np
 import polars as pl
 
 from finelocus.errors import InputError
-from finelocus.io.output import FORMAT_VERSION, Staging, check_folder, column_types, json_text, staged, write_table
+from finelocus.io.output import FORMAT_VERSION, check_folder, column_types, staged, write_table
+from finelocus.locus import Locus
+from finelocus.prepare.provenance import made_from
 from finelocus.results import tables
 from finelocus.results.fit import Fit
-from finelocus.saving.records import ARCHIVE, REPORT, VARIANTS, archive, arrays_of, settings_record
+from finelocus.results.joint import AncestryFit, JointFit
+from finelocus.saving.records import (
+    ARCHIVE,
+    FIT,
+    JOINT_ARCHIVE,
+    JOINT_FIT,
+    REPORT,
+    SHARING_SENSITIVITY,
+    Arrays,
+    archive,
+    arrays_of,
+    json_array,
+    sensitivity_arrays,
+    settings_record,
+    study_files,
+)
 from finelocus.sensitivity.spread import SCHEMAS, Sensitivity
 
-KIND = "fit"
+JOINT_TABLES = ("sharing", "acting", "study_variants", "study_credible_sets")
 TABLES = ("credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity", "variants")
 VERDICT_COLUMNS = ("probability_min", "probability_max", "verdict", "tipping_point")
 FLAGGED_SCHEMA = {
@@ -30,15 +49,17 @@ FLAGGED_SCHEMA = {
 }
 
 
-def save_fit(
-    fit: Fit,
+def save(
+    fit: Fit | JointFit,
     folder: str | os.PathLike[str],
     *,
     report: bool = True,
     sensitivity: Sensitivity | bool = True,
+    sharing_sensitivity: pl.DataFrame | bool | None = None,
+    overwrite: bool = True,
     **report_options: Any,
 ) -> None:
-    """Write the tables, ``summary.json``, ``report.html`` and ``fit.npz``. Earlier results stay whole if this fails.
+    """Write the tables, ``summary.json``, ``report.html`` and the arrays. Earlier results stay whole if this fails.
 
     Parameters
     ----------
@@ -46,44 +67,108 @@ def save_fit(
         Whether to write ``report.html``.
     sensitivity
         The result of ``fit.sensitivity()``, True to work it out, or False to leave its rows and columns empty.
+    sharing_sensitivity
+        The same for a joint fit's ``sharing_sensitivity()``. By default it is left out only if ``sensitivity`` is.
+    overwrite
+        If False, as in the commands, refuse a folder that holds the results of other data or has been edited.
     report_options
-        ``genes``, ``truth`` and ``title``, for the report.
+        ``genes``, ``truth`` and ``title``, for the report. A loaded fit remembers its genes and title.
     """
-    check_destination(folder, report=report)
-    spare_inputs(fit, Path(folder))
+    fit, joint = _split(fit)
+    studies = joint.fits if joint else [fit]
+    check_destination(folder, studies, joint=joint is not None, report=report, overwrite=overwrite)
     spread = fit.sensitivity() if sensitivity is True else sensitivity or None
-    with staged(folder, KIND) as stage:
-        if report:
-            from finelocus.report import render_fit  # jinja2 is slow to import
+    options = fit.report_options | {name: value for name, value in report_options.items() if value is not None}
+    if "genes" in options:
+        from finelocus.report.geometry import nearby_genes
 
-            stage.write(REPORT, render_fit(fit, sensitivity=spread, **report_options))
-        stage_fit(stage, fit, spread)
+        options["genes"] = nearby_genes(options["genes"], fit)
+    files: dict[str, Any] = {f"{name}.tsv": table for name, table in result_tables(fit, spread).items()}
+    files[ARCHIVE], summary = archive(_arrays(fit, spread)), _summary(fit, options)
+    if joint:
+        wanted = sensitivity is not False if sharing_sensitivity is None else sharing_sensitivity
+        sharing = wanted if isinstance(wanted, pl.DataFrame) else joint.sharing_sensitivity() if wanted else None
+        files |= {f"{name}.tsv": table for name, table in joint_tables(joint).items()}
+        files |= {} if sharing is None else {SHARING_SENSITIVITY: sharing}
+        files |= dict(zip(study_files(len(studies)), map(to_bytes, studies), strict=True))
+        files[JOINT_ARCHIVE], summary = archive(_joint_arrays(joint)), _joint_summary(joint, summary, sharing)
+    if report:
+        from finelocus.report import render_fit, render_joint  # jinja2 is slow to import
+
+        files[REPORT] = (
+            render_joint(joint, sensitivity=spread, sharing_sensitivity=sharing, **options)
+            if joint
+            else render_fit(fit, sensitivity=spread, **options)
+        )
+    with staged(folder, JOINT_FIT if joint else FIT, made_from=_made_from(studies), overwrite=overwrite) as stage:
+        for name, content in files.items():
+            stage.write(name, content)
+        stage.summary = summary
 
 
-def stage_fit(stage: Staging, fit: Fit, sensitivity: Sensitivity | None) -> None:
-    """Write the tables and the arrays, and set the summary."""
-    for name, table in result_tables(fit, sensitivity).items():
-        stage.write(f"{name}.tsv", table)
-    stage.write(ARCHIVE, archive(_arrays(fit, sensitivity)))
-    stage.summary = _summary(fit)
-
-
-def to_bytes(fit: Fit, sensitivity: Sensitivity | None = None) -> bytes:
-    """A fit as one .npz file, for storing many. ``from_bytes`` reads it."""
-    record = json_text({"format_version": FORMAT_VERSION} | _summary(fit)).encode()
-    extras = {"summary": np.frombuffer(record, np.uint8), "inputs": _as_array(fit.inputs)}
-    return archive(_arrays(fit, sensitivity) | extras)
-
-
-def check_destination(folder: str | os.PathLike[str], *, report: bool = True) -> None:
-    """Raise InputError now if ``save`` could not write to the folder."""
-    check_folder(folder, KIND, [*(f"{name}.tsv" for name in TABLES), ARCHIVE, *[REPORT] * report])
-
-
-def spare_inputs(fit: Fit, folder: Path) -> None:
-    for recorded in fit.provenance.get("inputs", ()):
-        if Path(recorded["path"]).resolve() == (folder / VARIANTS).resolve():
+def check_destination(
+    folder: str | os.PathLike[str],
+    studies: Sequence[Fit | Locus] = (),
+    *,
+    joint: bool = False,
+    report: bool = True,
+    overwrite: bool = True,
+) -> None:
+    """Raise InputError now if ``save`` could not write the results of these studies to the folder."""
+    names = [*(f"{name}.tsv" for name in TABLES + JOINT_TABLES * joint), ARCHIVE, *[REPORT] * report]
+    names += [SHARING_SENSITIVITY, JOINT_ARCHIVE, *study_files(len(studies))] * joint
+    for recorded in (file for study in studies for file in study.provenance.get("inputs", ())):
+        if Path(recorded["path"]).resolve() in [Path(folder, name).resolve() for name in names]:
             raise InputError(f"{recorded['path']} is an input, and would be overwritten. Choose another folder.")
+    origin = _made_from(studies) if studies else None
+    check_folder(folder, JOINT_FIT if joint else FIT, names, made_from=origin, overwrite=overwrite)
+
+
+def _made_from(studies: Sequence[Fit | Locus]) -> dict[str, Any]:
+    """The statistics themselves tell apart data that came from no file."""
+    scores = [study.z if isinstance(study, Locus) else study.inputs["z"].to_numpy() for study in studies]
+    checksums = [zlib.crc32(np.nan_to_num(z).astype(np.float32)) for z in scores]
+    return made_from(*(study.provenance for study in studies)) | {"statistics": checksums}
+
+
+def _split(result: Fit | JointFit) -> tuple[Fit, JointFit | None]:
+    joint = result.joint if isinstance(result, AncestryFit) else result
+    return (joint.combined, joint) if isinstance(joint, JointFit) else (joint, None)
+
+
+def to_arrays(result: Fit | JointFit, sensitivity: Sensitivity | None = None, inputs: bool = False) -> Arrays:
+    """A result as named arrays, for storing many. Without ``inputs``, the caller keeps each fit's table of those."""
+    fit, joint = _split(result)
+    arrays, summary = _arrays(fit, sensitivity), _summary(fit, fit.report_options)
+    if inputs:
+        write_table(fit.inputs, text := io.BytesIO())
+        arrays["inputs"] = np.frombuffer(text.getvalue(), np.uint8)
+    if joint:
+        arrays, summary = arrays | _joint_arrays(joint), _joint_summary(joint, summary, None)
+        for number, part in enumerate(joint.fits, 1):
+            arrays |= {f"study{number}/{name}": array for name, array in to_arrays(part, None, inputs).items()}
+    return arrays | {"summary": json_array({"format_version": FORMAT_VERSION} | summary)}
+
+
+def to_bytes(result: Fit | JointFit, sensitivity: Sensitivity | None = None) -> bytes:
+    """A result as one .npz file. ``from_bytes`` reads it."""
+    return archive(to_arrays(result, sensitivity, inputs=True))
+
+
+def joint_tables(joint: JointFit) -> dict[str, pl.DataFrame]:
+    """The tables that a joint fit adds to those of its union."""
+
+    def by_study(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        named = zip(joint.names, parts, strict=True)
+        return pl.concat(
+            (t.select(pl.lit(s).alias("study"), pl.exclude("study")) for s, t in named), how="diagonal_relaxed"
+        )
+
+    variants, sets = (
+        by_study([fit.variants for fit in joint.fits]),
+        by_study([fit.credible_set_table() for fit in joint.fits]),
+    )
+    return dict(zip(JOINT_TABLES, (joint.sharing_table(), joint.signal_table(), variants, sets), strict=True))
 
 
 def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str, pl.DataFrame]:
@@ -112,22 +197,32 @@ def _flagged_table(fit: Fit) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=FLAGGED_SCHEMA, orient="row")
 
 
-def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> dict[str, np.ndarray]:
+def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> Arrays:
     arrays = arrays_of("evidence", fit.evidence) | arrays_of("candidates", fit.candidates)
-    arrays |= arrays_of("details", fit.details)
+    arrays |= arrays_of("details", fit.details) | {"used": fit.used}
     if fit.settings.weights is not None:
         arrays["weights"] = fit.settings.weights
-    for name, table in (sensitivity.to_tables() if sensitivity else {}).items():
-        arrays[f"sensitivity.{name}"] = _as_array(table)
-    return arrays
+    return arrays | (sensitivity_arrays(sensitivity) if sensitivity else {})
 
 
-def _as_array(table: pl.DataFrame) -> np.ndarray:
-    write_table(table, text := io.BytesIO())
-    return np.frombuffer(text.getvalue(), np.uint8)
+def _joint_arrays(joint: JointFit) -> Arrays:
+    by_study = arrays_of("by_study", joint.by_study) if joint.by_study else {}
+    return {"acting": joint.acting, "informative": joint.informative} | by_study
 
 
-def _summary(fit: Fit) -> dict[str, Any]:
+def _joint_summary(joint: JointFit, summary: dict[str, Any], sharing: pl.DataFrame | None) -> dict[str, Any]:
+    record = dict(vars(joint.design))
+    record |= {
+        "data_warnings": record.pop("warnings"),
+        "shared_probability": joint.shared_probability,
+        "sharing_sensitivity_columns": None if sharing is None else column_types(sharing),
+    }
+    convergence = summary["convergence"] | {"converged": joint.converged}
+    return summary | {"warnings": joint.warnings, "convergence": convergence, "joint": record}
+
+
+def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
+    genes = report_options.get("genes")
     provenance, inputs = dict(fit.provenance), fit.inputs
     return {
         "n_variants": len(fit.pip),
@@ -150,6 +245,13 @@ def _summary(fit: Fit) -> dict[str, Any]:
         "warnings": fit.warnings,
         "data_warnings": fit.data_warnings,
         "provenance": provenance,
-        "labels_are_ids": fit.label(0) == inputs["variant_id"][0],
+        "conditioned_on": fit.conditioned_on,
+        "is_reweighted": fit.is_reweighted,
+        "is_part": fit.is_part,
+        "report": {
+            "title": report_options.get("title"),
+            "genes": None if genes is None else genes.to_dict(as_series=False),
+        },
+        "labels_are_ids": fit.input_columns.has_ids,
         "input_columns": column_types(inputs),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from numpy.typing import ArrayLike
 
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.kernels.threads import in_parallel
+from finelocus.fitting.refit import sampled_again
+from finelocus.priors.checks import positive
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.results.evidence import normalised
 from finelocus.results.fit import Fit
-from finelocus.results.settings import MCMC
+from finelocus.results.settings import MCMC, Enumerate
 from finelocus.results.signals import Signal
+from finelocus.sensitivity.effect_scale import EffectScales
 from finelocus.sensitivity.tipping import TippingPoint, tipping_point
 
 COUNT_PRIORS = ("poisson:0.1", "poisson:0.5", "poisson:1", "poisson:2", "poisson:4", "geometric:1")
@@ -67,7 +70,7 @@ class Sensitivity:
     @classmethod
     def from_tables(cls, tables: Mapping[str, pl.DataFrame]) -> Sensitivity:
         """The inverse of :meth:`to_tables`. The columns may have been read as text."""
-        return cls(**{name: _typed(tables[name], name) for name in SCHEMAS})
+        return cls(**{name: tables[name].select(*own).cast(pl.Schema(own)) for name, own in SCHEMAS.items()})
 
     def __repr__(self) -> str:
         robust = self.signals.filter(verdict="robust").height
@@ -89,11 +92,27 @@ class Sensitivity:
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """The fit under one pair of priors, or the reason why there is none."""
+    """The posterior under one pair of priors."""
 
-    fit: Fit | None
-    method: str | None
+    prior: Floats  # by count
+    counts: Floats
+    pip: Floats
+    signals: list[float]  # the probability of each of the first fit's
+    max_pip_mcse: float
+    method: str
     note: str | None = None
+
+    @classmethod
+    def of(cls, fit: Fit, other: Fit, method: str, note: str | None = None) -> _Trial:
+        signals = [float(other.posterior.counts @ _by_count(fit, signal, other)) for signal in fit.signals]
+        if method == "refit" and not other.converged:
+            note = note or "The short run did not converge, so it is rough."
+        return cls(other.count_prior, other.count_posterior, other.pip, signals, other.pip_mcse.max(), method, note)
+
+
+def short_run(fit: Fit) -> MCMC | Enumerate | None:
+    """The engine for trying another prior on a fit's data."""
+    return fit.settings.engine if np.isinf(fit.evidence.sweeps).all() else SHORT_RUN
 
 
 def sensitivity(
@@ -109,37 +128,46 @@ def sensitivity(
     count_priors
         Each is reached by reweighting where the samples support it, and by a short run where not.
     tau_factors
-        Each multiplies τ, or a normal prior's variance, in a short run.
+        Each multiplies τ, or a normal prior's variance, and is reached in the same way.
     """
     own, runs = fit.settings.count_prior, _Runs(fit)
-    others = [prior for prior in dict.fromkeys(map(as_count_prior, count_priors)) if prior != own]
     scale = "tau" if fit.effect_prior.family == "pimom" else "variance"
-    groups = [
-        lambda: {(prior.spec, prior.spec, 1.0): runs.with_count_prior(prior) for prior in others},
-        *(lambda by=by: {(f"{scale} x {by:g}", own.spec, float(by)): runs.with_tau_times(by)} for by in tau_factors),
-    ]
-    centre = runs.with_count_prior(_CENTRE)
-    trials = {(AS_FITTED, own.spec, 1.0): _Trial(fit, AS_FITTED)}
-    for group in in_parallel(groups, fit.n_variants):
-        trials |= group
+    try:
+        centre = runs.fit_under(_CENTRE)[0]
+    except InputError:
+        centre = None
+    changes: dict[tuple[str, str, float], CountPrior | float] = {(AS_FITTED, own.spec, 1.0): own}
+    changes |= {(prior.spec, prior.spec, 1.0): prior for prior in map(as_count_prior, count_priors) if prior != own}
+    changes |= {(f"{scale} x {by:g}", own.spec, by): by for by in (positive(by, "A factor on τ") for by in tau_factors)}
+    trials, rows = {}, list[tuple[Any, ...]]()
+    for key, change in changes.items():
+        try:
+            trial = _Trial.of(fit, *runs.fit_under(change)) if isinstance(change, CountPrior) else runs.scaled(change)
+        except InputError as error:
+            rows.append((*key, None, None, None, f"Not tried, as it needs a new run. {error}"))
+        else:
+            trials[key[0]] = trial
+            rows.append(
+                (*key, trial.counts @ np.arange(len(trial.counts)), trial.max_pip_mcse, trial.method, trial.note)
+            )
 
-    ids = fit.inputs["variant_id"]
-    fits = {name: trial.fit for (name, *_), trial in trials.items()}
-    tried = {name: other for name, other in fits.items() if other is not None}
-    priors = _table("priors", [(*key, *_run_summary(trial)) for key, trial in trials.items()])
-    signals, followed = [], []
-    for signal in fit.signals:
-        chance = {name: float(f.posterior.counts @ _by_count(fit, signal, f)) for name, f in tried.items()}
-        low, high = min(chance.values()), max(chance.values())
-        verdict = "prior-dependent" if low < 0.5 else "robust" if len(tried) == len(fits) else "undetermined"
-        tipping = _tipping_columns(fit, signal, centre.fit)
-        signals.append((signal.number, ids[signal.lead], signal.probability, low, high, verdict, *tipping))
-        followed += [(signal.number, name, chance.get(name), f and f.pip[signal.lead]) for name, f in fits.items()]
-    by_signal = _table("signals", signals)
-    schema = {"signal": _WHOLE, "prior": _TEXT, "probability": _REAL, "lead_pip": _REAL}
-    table = pl.DataFrame(followed, schema=schema, orient="row").join(priors, on="prior", maintain_order="left")
-    table = table.join(by_signal.drop("probability"), on="signal", maintain_order="left")
-    return Sensitivity(_typed(table, "table"), by_signal, priors, _count_table(tried), *_pip_tables(tried, ids))
+    ids, signals, followed = fit.inputs["variant_id"], [], []
+    for s, signal in enumerate(fit.signals):
+        low, high = (extreme(trial.signals[s] for trial in trials.values()) for extreme in (min, max))
+        verdict = "prior-dependent" if low < 0.5 else "robust" if len(trials) == len(rows) else "undetermined"
+        named, judged = (signal.number, ids[signal.lead]), (verdict, *_tipping_columns(fit, signal, centre))
+        signals.append((*named, signal.probability, low, high, *judged))
+        for row in rows:
+            found = (trials[row[0]].signals[s], trials[row[0]].pip[signal.lead]) if row[0] in trials else (None, None)
+            followed.append((*named, *row[:3], *found, *judged, *row[3:]))
+    counts = [
+        (name, k, *pair) for name, t in trials.items() for k, pair in enumerate(zip(t.prior, t.counts, strict=True))
+    ]
+    tables = {"table": followed, "signals": signals, "priors": rows, "counts": counts}
+    return Sensitivity(
+        **{name: pl.DataFrame(own, schema=SCHEMAS[name], orient="row") for name, own in tables.items()},
+        **_pip_tables(trials, ids),
+    )
 
 
 class _Runs:
@@ -147,24 +175,19 @@ class _Runs:
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.samples = fit, [fit]
-        self.latest = fit  # a refit holds the data in memory, where a loaded fit would read them again
 
-    def with_count_prior(self, prior: CountPrior) -> _Trial:
-        if prior == self.fit.settings.count_prior:
-            return _Trial(self.fit, AS_FITTED)
-        if (prior.max_count or 0) > self.fit.n_variants:
-            return self._refit(count_prior=prior, engine=SHORT_RUN)  # which refuses it, and notes why
+    def fit_under(self, prior: CountPrior) -> tuple[Fit, str, str | None]:
+        """The fit under a count prior, with the method and any note."""
+        prior.log_pmf(0, self.fit.n_variants)  # refuses a count that the locus cannot hold
         for fit in self.samples:
             if prior == fit.settings.count_prior:
-                return self._trial(fit)
-            if reweighted := replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)).reweighted(prior):
-                return _Trial(reweighted, "reweighted" if fit is self.fit else "refit")
+                return fit, AS_FITTED if fit is self.fit else "refit", None
+            if reweighted := Fit.reweighted(replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)), prior):
+                return reweighted, "reweighted" if fit is self.fit else "refit", None
         bounded = self._bounded(prior)
-        trial = self._refit(count_prior=bounded, engine=SHORT_RUN)
-        self.samples += [trial.fit] if trial.fit else []
-        if trial.fit and bounded is not prior:
-            return replace(trial, note=f"The count runs away under this prior, so it was held to {bounded.max_count}.")
-        return trial
+        self.samples.append(sampled_again(self.fit, count_prior=bounded, engine=SHORT_RUN))
+        note = f"The count runs away under this prior, so it was held to {bounded.max_count}."
+        return self.samples[-1], "refit", None if bounded is prior else note
 
     def _bounded(self, prior: CountPrior) -> CountPrior:
         """A long tail lets the many weak signals of a polygenic locus drive the count to its limit, at great cost."""
@@ -175,20 +198,27 @@ class _Runs:
         runs_away = widest.evidence.posterior(log_prior).counts[-1] > RUNAWAY_MASS
         return CountPrior(normalised(log_prior)) if runs_away and widest.evidence.cap < widest.n_variants else prior
 
-    def with_tau_times(self, factor: float) -> _Trial:
-        engine = self.fit.settings.engine if np.isinf(self.fit.evidence.sweeps).all() else SHORT_RUN
-        return self._refit(effect_prior=self.fit.effect_prior.scaled(factor), engine=engine)
+    @cached_property
+    def _scales(self) -> EffectScales:
+        return EffectScales(self.fit)
 
-    def _refit(self, **changes: Any) -> _Trial:
-        try:
-            self.latest = refit = self.latest.source.refit(replace(self.fit.settings, **changes))
-        except InputError as error:
-            return _Trial(None, None, f"Not tried, as it needs a new run. {error}")
-        return self._trial(refit)
-
-    @staticmethod
-    def _trial(refit: Fit) -> _Trial:
-        return _Trial(refit, "refit", None if refit.converged else "The short run did not converge, so it is rough.")
+    def scaled(self, factor: float) -> _Trial:
+        """Under a multiple of τ."""
+        fit, scales, candidates = self.fit, self._scales, self.fit.candidates
+        if not (rescaled := scales.at(factor)).reliable:
+            other = sampled_again(fit, effect_prior=fit.effect_prior.scaled(factor), engine=short_run(fit))
+            return _Trial.of(fit, other, "refit")
+        signals = [
+            scales.probability(
+                rescaled,
+                _by_count(fit, signal, fit)[:, None],
+                np.isin(scales.draws, candidates.variants[candidates.group == signal.group]).any(axis=1)[:, None],
+            ).item()
+            for signal in fit.signals
+        ]
+        counts = fit.by_count(rescaled.counts, 0.0)
+        error = max(fit.pip_mcse.max(), rescaled.error)
+        return _Trial(fit.count_prior, counts, scales.pip(rescaled), signals, error, "reweighted")
 
 
 def _by_count(fit: Fit, signal: Signal, other: Fit) -> Floats:
@@ -216,35 +246,14 @@ def _tipping_columns(fit: Fit, signal: Signal, centre: Fit | None) -> tuple[floa
     return 10**power if power is not None and power > sys.float_info.min_10_exp else None, power, note
 
 
-def _run_summary(trial: _Trial) -> tuple[float | None, float | None, str | None, str | None]:
-    if trial.fit is None:
-        return None, None, None, trial.note
-    counts = trial.fit.posterior.counts
-    return float(counts @ np.arange(len(counts))), float(trial.fit.pip_mcse.max()), trial.method, trial.note
-
-
-def _count_table(fits: dict[str, Fit]) -> pl.DataFrame:
-    rows = [
-        (name, k, *pair)
-        for name, fit in fits.items()
-        for k, pair in enumerate(zip(fit.count_prior, fit.count_posterior, strict=True))
-    ]
-    return _table("counts", rows)
-
-
-def _pip_tables(fits: dict[str, Fit], ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-    pips = np.array([fit.pip for fit in fits.values()])
-    ranges = pl.DataFrame({"variant_id": ids, "pip": pips[0], "pip_min": pips.min(axis=0), "pip_max": pips.max(axis=0)})
+def _pip_tables(trials: dict[str, _Trial], ids: pl.Series) -> dict[str, pl.DataFrame]:
+    pips = np.array([trial.pip for trial in trials.values()])
     listed = np.flatnonzero(pips.max(axis=0) >= MIN_LISTED_PIP)
-    wide = pl.DataFrame({"variant": listed, "variant_id": ids[listed], **dict(zip(fits, pips[:, listed], strict=True))})
-    return ranges, _typed(
-        wide.unpivot(index=["variant", "variant_id"], variable_name="prior", value_name="pip"), "pips"
-    )
-
-
-def _table(name: str, rows: list[Any]) -> pl.DataFrame:
-    return pl.DataFrame(rows, schema=SCHEMAS[name], orient="row")
-
-
-def _typed(table: pl.DataFrame, name: str) -> pl.DataFrame:
-    return table.select(pl.col(column).cast(kind) for column, kind in SCHEMAS[name].items())
+    variants, priors = np.tile(listed, len(pips)), np.repeat(list(trials), len(listed)).tolist()
+    columns = {
+        "pip_range": (ids, pips[0], pips.min(axis=0), pips.max(axis=0)),
+        "pips": (variants, ids[variants], priors, pips[:, listed].ravel()),
+    }
+    return {
+        name: pl.DataFrame(dict(zip(SCHEMAS[name], own, strict=True)), SCHEMAS[name]) for name, own in columns.items()
+    }
