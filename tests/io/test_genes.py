@@ -34,6 +34,19 @@ def test_a_gene_whose_intron_spans_the_region_is_kept_whole(tmp_path):
     assert read_genes(written(tmp_path, BED), "3:1-999").is_empty()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        BED + "Total\t1100\t1750\n",
+        "Strand;Gene;End;Start;Chr\n+;ALPHA;400;100;chr1\n-;G2;950;900;chr1\n-;GAMMA;400;100;chr2\nTotal;;1750;1100;\n",
+        "Gene name,Chromosome/scaffold name,Gene start (bp),Gene end (bp),Strand\n"
+        "ALPHA,1,101,400,1\nG2,1,901,950,-1\nGAMMA,2,101,400,-1\n",
+    ],
+)
+def test_tables_from_spreadsheets_and_biomart(tmp_path, text):
+    assert read_genes(written(tmp_path, text)).drop("coding").rows() == GENES
+
+
 def test_bed_needs_only_three_columns(tmp_path):
     genes = read_genes(written(tmp_path, "chrom\tstart\tend\nX\t0\t1e+01\nX\t20\t30\tMy gene\n"))
     assert genes.rows() == [("", "X", 1, 10, ".", True), ("My gene", "X", 21, 30, ".", True)]
@@ -42,6 +55,7 @@ def test_bed_needs_only_three_columns(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("1\t400\t100\tA\n", "A ends before it starts"),
         ("# nothing\n", "lists no genes"),
         ("rsid beta se\nrs1 0.1 0.2\n", "neither GTF nor BED"),
         (BED + "2\t500\n", "line 5: not a BED record"),

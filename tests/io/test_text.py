@@ -30,6 +30,7 @@ SAVED_AS = {
     "units": CLEAN.replace("beta\n", "beta\n-\t-\tcm\n"),
     "comments": "# a comment\n" * 100 + CLEAN + "# the end\n",
     "commented header": "# " + CLEAN.replace("\t", " "),
+    "totals": CLEAN + "Total\t\t0.499\n\nAverage\t\t0.25\n",
     "quotes": "".join('"' + line.replace("\t", '","') + '"\n' for line in CLEAN.splitlines()),
 }
 
@@ -48,6 +49,11 @@ def test_every_way_of_saving_gives_the_same_table(tmp_path, monkeypatch, way, pa
     table = read_table(write(tmp_path, pack(SAVED_AS[way].encode())))
     assert table.columns == ["id", "allele", "beta"]
     assert table.rows() == ROWS
+
+
+def test_a_trait_may_be_called_total(tmp_path):
+    assert len(read_table(write(tmp_path, "trait z\nldl 1\ntotal 2\ntotal 3\n"))) == 3
+    assert len(read_table(write(tmp_path, "trait ldl total\nldl 1 0.5\ntotal 0.5 1\n"))) == 2
 
 
 def test_no_header(tmp_path):

@@ -1,19 +1,31 @@
-"""Genes from a GTF or BED file."""
+"""Genes from a GTF or BED file, or a table that names its columns."""
 
 import os
+import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region, normalised_chromosome
-from finelocus.io.text import read_blocks
+from finelocus.io.text import TOTALS, as_numbers, open_table, read_blocks, read_table
 
 _CHROMOSOME = r'^\s*"?(?<chromosome>[^\s,;"]+)'
 _POSITION = r"[0-9]{1,15}(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+?0?[0-9]"  # R writes 100000 as 1e+05
-_NO_RECORD = r"^(?:#|track\b|browser\b|[\s,;]*$)"
+_NO_RECORD = rf'^(?:#|track\b|browser\b|[\s,;]*$|"?(?i:{"|".join(TOTALS)})\b)'
 _MAX_HEADING_LINES = 5  # titles and column names above the first record
+# In lower case and letters alone, best first, as BED, BioMart and the UCSC table browser name them.
+_NAMES = {
+    "chromosome": "chromosome chrom chr chromosomescaffoldname chromosomename seqnames seqname",
+    "start": "start chromstart genestart txstart genestartbp startposition",
+    "end": "end stop chromend geneend txend geneendbp endposition",
+    "name": "genename genesymbol symbol hgncsymbol externalgenename gene name geneid genestableid",
+    "strand": "strand",
+}
+_BED_PLACES = {"chromosome": 0, "start": 1, "end": 2, "name": 3, "strand": 5}
+_FROM_ONE = ("genestartbp", "startposition")  # BioMart's; any other start counts from 0, as in BED
 
 
 @dataclass(frozen=True)
@@ -38,12 +50,55 @@ def _layouts(separator: str) -> list[_Layout]:
 
 
 def read_genes(path: str | os.PathLike[str], region: Region | str | None = None) -> pl.DataFrame:
-    """The genes that overlap ``region``, or all of them, from a GTF or BED file, plain or gzipped.
+    """The genes that overlap ``region``, or all of them, from a GTF or BED file or a table, plain or compressed.
 
     The columns are name, chromosome, start, end (from 1, both included), strand and coding. ``coding`` is false only
     where a GTF file gives a gene another type than protein_coding.
     """
     place = None if region is None else Region.parse(region)
+    named = _by_column_names(Path(path))
+    genes = _spans(_by_layout(path, place) if named is None else named)
+    if len(reversed_ := genes.filter(pl.col("start") > pl.col("end") + 1)):
+        raise InputError(
+            f"{path}: the gene {reversed_['name'][0]} ends before it starts. Put the lower position first."
+        )
+    genes = genes.drop("key").sort("chromosome", "start", "end", "name")
+    return genes if place is None else genes_in(genes, place)
+
+
+def _by_column_names(path: Path) -> pl.DataFrame | None:
+    """The records of a table whose header names a chromosome, a start and an end, and which is not simply BED."""
+    opening = b"".join(islice(read_blocks(path, 1 << 14), 1))
+    if b"gene_id " in opening or not re.search(rb"(?i)start", opening):
+        return None
+    by_key = {re.sub("[^a-z]", "", name.lower()): name for name in open_table(path).names}
+    keys = {role: next((key for key in keys.split() if key in by_key), None) for role, keys in _NAMES.items()}
+    if not (keys["chromosome"] and keys["start"] and keys["end"]):
+        return None
+    places = {role: list(by_key).index(key) for role, key in keys.items() if key}
+    if places.items() <= _BED_PLACES.items() and keys["start"] not in _FROM_ONE:
+        return None
+    table = read_table(path)
+    found = {
+        role: table[by_key[key]] if key else pl.repeat(None, len(table), dtype=pl.String, eager=True)
+        for role, key in keys.items()
+    }
+    for end in ("start", "end"):
+        found[end] = (
+            as_numbers(found[end].str.replace_all(r"[,\s'](\d{3})", "$1"), path).round().cast(int, strict=False)
+        )
+    records = pl.DataFrame(found)
+    if records.is_empty() or any(found[role].has_nulls() for role in ("chromosome", "start", "end")):
+        raise InputError(f"{path} lists no genes, or one without a position. Give each a chromosome, start and end.")
+    strand = pl.col("strand").replace_strict({"+": "+", "1": "+", "-": "-", "-1": "-"}, default=".")
+    return _of_bed(
+        records.with_columns(
+            normalised_chromosome(pl.col("chromosome")), strand, pl.col("start") - int(keys["start"] in _FROM_ONE)
+        )
+    )
+
+
+def _by_layout(path: str | os.PathLike[str], place: Region | None) -> pl.DataFrame:
     parts, layout, lines_read = [], None, 0
     for block in read_blocks(Path(path)):
         lines = pl.DataFrame({"text": block.decode(errors="replace").split("\n")[:-1]})
@@ -62,8 +117,7 @@ def read_genes(path: str | os.PathLike[str], region: Region | str | None = None)
         parts.append(_spans(_records(lines, layout)))
     if not parts:
         raise InputError(f"{path} lists no genes. Give a GTF or BED file.")
-    genes = _spans(pl.concat(parts)).drop("key").sort("chromosome", "start", "end", "name")
-    return genes if place is None else genes_in(genes, place)
+    return pl.concat(parts)
 
 
 def genes_in(genes: pl.DataFrame, region: Region) -> pl.DataFrame:
@@ -95,6 +149,10 @@ def _records(lines: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
         return records.with_columns(
             name=pl.coalesce(name, gene_id, pl.lit("")), key=gene_id.fill_null(name), coding=coding
         )
+    return _of_bed(records)
+
+
+def _of_bed(records: pl.DataFrame) -> pl.DataFrame:
     key = pl.concat_str("name", "start", "end", separator=" ", ignore_nulls=True)
     return records.with_columns(pl.col("start") + 1, pl.col("name").fill_null(""), key=key, coding=True)
 

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.errors import InputError
-from finelocus.io.text import read_table
+from finelocus.io.text import as_numbers, read_table
 
 
 def read_trait_correlation(path: str | Path, names: Sequence[str]) -> NDArray[np.float64]:
@@ -18,10 +18,14 @@ def read_trait_correlation(path: str | Path, names: Sequence[str]) -> NDArray[np
     labels = [] if table.columns[0] == "column_1" else table.columns[-len(table) :]
     if table.width == len(table) + 1:
         row_labels, table = table.to_series().to_list(), table[:, 1:]
-        if labels and labels != row_labels:
-            raise InputError(f"{path} names its rows and columns differently. Give both the same traits in one order.")
+        if labels:
+            by_label = {label.lower(): label for label in labels}
+            columns = [by_label.get(str(label).lower(), "") for label in row_labels]
+            if sorted(columns) != sorted(labels):
+                raise InputError(f"{path} names its rows and columns differently. Give both the same traits.")
+            table = table.select(pl.selectors.by_name(columns))
         labels = row_labels
-    matrix = table.select(pl.all().cast(pl.Float64, strict=False)).to_numpy()
+    matrix = pl.DataFrame([as_numbers(column, path) for column in table]).to_numpy()
     if table.width != len(table) or not np.isfinite(matrix).all():
         raise InputError(f"{path} is not a square matrix of numbers. Give a row and a column for each trait.")
     if not labels:

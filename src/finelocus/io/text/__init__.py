@@ -3,10 +3,11 @@
 from finelocus.io.text.files import check_complete, check_utf8_name, plain_name, read_blocks, unreadable
 from finelocus.io.text.files import check_complete as is_gzip
 from finelocus.io.text.layout import MISSING, find_separator, is_value, split_fields
-from finelocus.io.text.table import Block, TextTable, as_numbers, open_table, read_table
+from finelocus.io.text.table import TOTALS, Block, TextTable, as_numbers, open_table, read_table
 
 __all__ = [
     "MISSING",
+    "TOTALS",
     "Block",
     "TextTable",
     "as_numbers",

@@ -1,5 +1,7 @@
 """The rows of a delimited table, read as strings in blocks of bounded size."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +15,7 @@ from finelocus.io.text.files import read_blocks
 from finelocus.io.text.layout import MISSING, Layout, find_layout
 
 _NEWLINE, _TAB, _SPACE, _QUOTE = b'\n\t "'
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")  # the labels of a spreadsheet's last rows
 
 
 def read_table(path: str | Path, header: bool | None = None) -> pl.DataFrame:
@@ -107,8 +110,8 @@ class Block:
         return Block(self.table, text, _line_starts(text), self.lines[keep])
 
     def checked(self) -> "Block":
-        """Drop empty rows and comments, and refuse a row with the wrong number of fields."""
-        block = self.take(~self._is_blank())
+        """Drop empty rows, comments and totals, and refuse a row with the wrong number of fields."""
+        block = self.take(~self._is_blank() & ~self._is_total())
         width = len(self.table.names)
         widths = block._widths()
         if (widths != width).any() and self.table.separator in " \t":
@@ -143,6 +146,18 @@ class Block:
             blank = ~np.logical_or.reduceat(filled, self.starts)
         second = data[np.minimum(self.starts + 1, len(data) - 1)]
         return blank | ((data[self.starts] == ord("#")) & np.isin(second, list(b"# \n")))
+
+    def _is_total(self) -> NDArray[np.bool_]:
+        """A label such as "Total" that heads several rows, or a column, is the name of a trait instead."""
+        data, is_total = self._bytes(), np.zeros(len(self.starts), bool)
+        first = self.starts + (data[self.starts] == _QUOTE)
+        opening = (data.take(first[:, None] + np.arange(3), mode="clip") | 0x20).view("S3").ravel()
+        rows = np.flatnonzero(np.isin(opening, [label[:3].encode() for label in TOTALS]))
+        label = re.compile(rf'(?i)({"|".join(TOTALS)}):?"?{self.table.separator}'.encode())
+        labels = {row: found[1].decode().lower() for row in rows if (found := label.match(self.text, first[row]))}
+        counts = Counter([*labels.values(), *map(str.lower, self.table.names)])
+        is_total[[row for row, name in labels.items() if counts[name] == 1]] = True
+        return is_total
 
     def _widths(self) -> NDArray[np.integer]:
         separators = self._unquoted(self._bytes() == ord(self.table.separator))
