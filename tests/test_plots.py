@@ -62,8 +62,31 @@ def test_the_locus_figure_shows_p_ld_and_sets(fit, study):
     assert lead in fit.credible_sets[1].members
     assert np.asarray(dots.get_offsets())[:, 1] == pytest.approx(-np.log10(2 * norm.sf(np.abs(z[rows]))))
     assert np.asarray(dots.get_array()) == pytest.approx(np.corrcoef(study.genotypes.T)[lead, rows] ** 2, abs=1e-3)
-    for found, points in zip(fit.credible_sets, below.collections[:-1], strict=True):
-        assert np.array_equal(points.get_offsets(), np.column_stack([position, fit.pip])[found.members])
+    for signal, points in zip(fit.signals, below.collections[:-1], strict=True):
+        assert np.array_equal(points.get_offsets(), np.column_stack([position, fit.pip])[signal.best_set.members])
+
+
+def test_genes_are_drawn_below_the_pips_without_overlap(study, tmp_path):
+    fit = fl.finemap(study.locus())
+    lead = study.variants["position"][fit.signals[0].lead]
+    crowd = [f"1\t{lead + 500 + j}\t{lead + 900 + j}\tCROWD{j}\n" for j in range(10)]
+    (path := tmp_path / "genes.bed").write_text(
+        "".join([*crowd, f"1\t{lead - 101}\t{lead + 100}\tHIT\t0\t-\n", "2\t1\t9\tFAR\n"])
+    )
+    above, _ = plots.locus(fit, genes=path)
+    above.figure.savefig(io.BytesIO(), format="pdf")
+    track = above.figure.axes[2]
+    names = [text.get_text() for text in track.texts]
+    assert names == ["←HIT", *(f"CROWD{j}" for j in range(5)), "5 genes not shown"]
+    assert track.lines[0].get_xdata() == pytest.approx([(lead - 100) / 1e6, (lead + 100) / 1e6], abs=1e-9)
+    assert track.get_xlim() == above.get_xlim()
+    boxes = [text.get_window_extent() for text in track.texts]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_gene_track_needs_positions(bare_null, tmp_path):
+    with pytest.raises(fl.InputError, match="positions on one named chromosome"):
+        plots.locus(bare_null, genes=tmp_path / "genes.bed")
 
 
 def test_flagged_variants_are_named(fit):

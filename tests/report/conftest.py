@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -10,37 +11,76 @@ QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
 
 @pytest.fixture(scope="session")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("no chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=chromium, args=["--no-first-run", *(f"--disable-{q}" for q in QUIET)]
+def driver():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="session")
+def launched():
+    return {}
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+def browser(request, driver, launched):
+    """Debian's browsers, each started once. Firefox is driven through WebDriver BiDi."""
+    name, program = request.param, shutil.which(request.param)
+    if program is None:
+        pytest.skip(f"no {name} on PATH")
+    if name not in launched and name == "chromium":
+        launched[name] = driver.chromium.launch(
+            executable_path=program,
+            chromium_sandbox=hasattr(os, "geteuid") and os.geteuid() != 0,  # root cannot have one
+            args=["--no-first-run", *(f"--disable-{q}" for q in QUIET)],
         )
+    elif name not in launched:
+        launched[name] = driver.firefox.launch(executable_path=program, channel="moz-firefox")
+    return launched[name]
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens HTML with the network off. The test fails on any console error, dialog or request."""
-    context, faults = browser.new_context(offline=True), []
+@pytest.fixture(scope="module")
+def faults():
+    return []
 
-    def open_page(html, width=1200):
-        path = tmp_path / f"page{len(context.pages)}.html"
+
+@pytest.fixture(autouse=True)
+def _no_faults(faults):
+    yield
+    found, faults[:] = faults[:], []
+    assert found == []
+
+
+@pytest.fixture(scope="module")
+def visit(browser, faults, tmp_path_factory):
+    """Opens HTML with the network off. A test fails on any console error, dialog or request."""
+    contexts = {}
+
+    def open_page(html, width=1200, touch=False):
+        if touch and browser.browser_type.name != "chromium":
+            pytest.skip("only Chromium can stand in for a touch screen")
+        if touch not in contexts:
+            try:
+                contexts[touch] = browser.new_context(offline=True, has_touch=touch)
+            except Exception as error:
+                if "unknown command" not in str(error):
+                    raise
+                pytest.skip("this Playwright needs a newer Firefox")
+        path = tmp_path_factory.mktemp("page") / "report.html"
         path.write_text(html, encoding="utf-8")
-        page = context.new_page()
+        page = contexts[touch].new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+        own = path.as_uri(), "data:", "blob:"
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(path.as_uri())
         page.wait_for_selector("body.ready")
         return page
 
     yield open_page
-    context.close()
-    assert faults == []
+    for context in contexts.values():
+        context.close()
 
 
 @pytest.fixture(scope="session")

@@ -1,41 +1,164 @@
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from browsing import column, drag, found, saved_figure
 
 import finelocus as fl
 from finelocus.report import notebook_view, render_fit
+from finelocus.report.geometry import ld_with_lead
 from finelocus.report.methods import methods
+from finelocus.report.payload import shortened
+from finelocus.report.wording import probability
 
 APOE = Path(__file__).parents[3] / "shared/data/loci/APOE_dementia_panukb"
 POINTS = "#regional .scatterlayer .point"
 
 
-def column(page, table, title):
-    titles = page.locator(f"{table} th").all_text_contents()
-    return page.locator(f"{table} td:nth-child({titles.index(title) + 1})").all_text_contents()
+@pytest.fixture(scope="module")
+def page(visit, fit, study):
+    return visit(render_fit(fit, sensitivity=fit.sensitivity(), truth=study.causal))
 
 
-def test_the_page_opens_with_the_findings(visit, fit, study):
-    page = visit(render_fit(fit, sensitivity=fit.sensitivity(), truth=study.causal))
+@pytest.fixture(scope="module")
+def awkward():
+    """A known signal (rs0), one with 40 tied variants, a weak one (rs41), and a variant with no statistic (rs42)."""
+    ld = np.eye(60)
+    ld[1:41, 1:41] = 1
+    z = np.concatenate([[12], np.full(40, 8.0), [3.9, np.nan], np.zeros(17)])
+    row = pl.int_range(60)
+    variants = pl.select(variant_id=pl.format("rs{}", row), chromosome=pl.lit("19"), position=45_411_941 + 1000 * row)
+    return fl.finemap(fl.Locus(z=z, ld=ld, n=5000, in_sample=True, variants=variants, condition_on=[0]))
+
+
+@pytest.fixture(scope="module")
+def awkward_page(visit, awkward):
+    return visit(render_fit(awkward))
+
+
+def test_the_page_opens_with_the_findings(page, fit, study):
     opening = page.inner_text("#findings")
     assert opening.startswith(f"{sum(s.probability >= 0.5 for s in fit.signals)} signals")
     for signal in fit.signals:
         assert f"Signal {signal.number} is led by {study.variants['variant_id'][signal.lead]} " in opening
     assert "known to be causal" in opening
     assert page.locator("#sensitivity table").first.locator("tbody tr").count() == len(fit.signals)
+
+
+def test_the_figure_zooms_and_pans(page, fit, study):
     everything = 2 * (len(fit.pip) + len(study.causal)) + sum(map(len, fit.credible_sets))
     assert page.locator(POINTS).count() == everything
-
-    panel = page.locator("#regional .nsewdrag").first
-    panel.drag_to(panel, source_position={"x": 300, "y": 50}, target_position={"x": 500, "y": 50}, force=True)
+    drag(page, "#regional", 300, 500)
     page.wait_for_function(f"document.querySelectorAll('{POINTS}').length < {everything / 2}")
-    panel.dblclick(force=True)
+    low, high = page.evaluate("$('#regional').layout.xaxis.range")
+    page.click("#regional [data-title=Pan]")
+    for _ in range(2):
+        drag(page, "#regional", 500, 400)
+        page.wait_for_function(f"$('#regional').layout.xaxis.range[1] > {high}")
+        moved = page.evaluate("$('#regional').layout.xaxis.range")
+        assert moved[1] - moved[0] == pytest.approx(high - low)
+        low, high = moved
+    page.locator("#regional .nsewdrag").first.dblclick(force=True)
     page.wait_for_function(f"document.querySelectorAll('{POINTS}').length === {everything}")
+
+
+def test_a_saved_figure_keeps_its_key_and_its_prior(page, fit):
+    leads = [f"{fit.label(s.lead)} (signal {s.number})" for s in fit.signals if s.group in fit.details.signal_groups]
+    offered = page.locator("#ld-signal option").all_text_contents()
+    assert [name.rpartition("stand-in for ")[2] for name in offered] == leads
+    page.select_option("#ld-signal", index=0)
+    assert f"r² with {offered[0].partition(' (')[0]}" in saved_figure(page, "regional")
+    assert saved_figure(page, "regional").count("██") == 5
+    assert f"Count prior {fit.settings.count_prior.spec}<" in saved_figure(page, "regional")
+    page.fill("#prior-spec", "poisson:1.5")
+    for figure in ("regional", "counts"):
+        assert "Count prior poisson:1.5 (not " in saved_figure(page, figure)
+    page.click("#other-prior button")
+
+
+def test_a_pip_is_rounded_once(page):
+    values = np.array([0.12349, 0.123501, 0.4444999, 0.00099996, 0.0010001, 0.99900004, 0.99896, 0, 1])
+    shown = page.evaluate("(values) => values.map(probability)", shortened(values, 3).tolist())
+    assert shown == ["0.123", "0.124", "0.444", "<0.001", "0.001", ">0.999", "0.999", "<0.001", ">0.999"]
+
+
+def test_every_pip_is_that_of_the_fit_even_after_trying_a_prior(page, fit):
+    expected = [probability(pip, 3) for pip in np.sort(fit.pip)[::-1][:15]]
+    assert column(page, "#variants", "PIP") == expected
+    page.fill("#prior-spec", "poisson:0.1")
+    page.click("#other-prior button")
+    assert column(page, "#variants", "PIP") == expected
+
+
+def test_the_condition_is_named(awkward_page):
+    assert awkward_page.inner_text(".headline").startswith("Conditioned on rs0, 2 further signals")
+    assert "conditioned on rs0" in saved_figure(awkward_page, "regional")
+    alone = fl.finemap(fl.Locus(z=np.append(12, np.zeros(9)), ld=np.eye(10), n=5000, in_sample=True, condition_on=[0]))
+    assert "Conditioned on 0, no further signal was found." in notebook_view(alone)
+
+
+def test_a_dropped_variant_was_not_assessed(awkward_page):
+    assert found(awkward_page, "#variants", "rs42", "PIP") == ["not assessed"]
+    assert found(awkward_page, "#variants", "rs59", "PIP") != ["not assessed"]
+    assert "PIP not assessed" in awkward_page.evaluate("$('#regional').data.flatMap((t) => t.hovertext).join()")
+
+
+def test_search_finds_a_place_as_it_is_printed(awkward_page):
+    for text in ("19:45,411,941", "chr19:45411941", "45,411,941"):
+        assert found(awkward_page, "#variants", text, "Variant") == ["rs0"]
+    assert found(awkward_page, "#variants", "18:45,411,941", "Variant") == []
+
+
+def test_a_signal_without_a_set_shows_its_best_one(awkward_page, awkward):
+    weak = awkward.signals[1]
+    assert (weak.lead, weak.credible_set) == (41, None)
+    chance = f"{weak.best_set.coverage:.3f}"
+    assert column(awkward_page, "#sets", "Coverage")[1] == chance
+    assert column(awkward_page, "#sets", "Set size")[1] == "no set; best has 1"
+    opening = awkward_page.inner_text("#findings")
+    assert weak.reason in opening
+    assert f"holds a causal variant with probability {chance}" in opening
+
+
+def test_printing_lists_every_member(awkward_page):
+    members = "details:has(#others-1)"
+    assert "rs40" not in awkward_page.inner_text(members)
+    awkward_page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert set(re.findall(r"rs\d+", awkward_page.inner_text(members))) == {f"rs{j}" for j in range(1, 41)}
+    awkward_page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert "rs40" not in awkward_page.inner_text(members)
+
+
+def test_a_flipped_variant_has_one_expected_z(visit):
+    study = fl.simulate_study(n_variants=300)
+    z = study.locus().z.copy()
+    z[np.argsort(-np.abs(z))[6]] *= -1
+    fit = fl.finemap(fl.Locus(z=z, ld=fl.GenotypeLD(study.genotypes), n=4000, in_sample=True, variants=study.variants))
+    page, flag = visit(render_fit(fit)), fit.ld_check.flagged[0]
+    expected = [f"{flag.expected_z:.2f}".replace("-", "−")]
+    assert column(page, "details:has-text('repaired variants')", "Expected z") == expected
+    position = study.variants["position"][flag.variant]
+    assert found(page, "#variants", f":{position}", "Expected z") == expected
+
+
+def test_on_a_phone_the_page_scrolls_and_wide_tables_say_so(visit, fit):
+    page = visit(render_fit(fit), width=380, touch=True)
+    page.locator("#regional").scroll_into_view_if_needed()
+    before, box = page.evaluate("scrollY"), page.locator("#regional .nsewdrag").first.bounding_box()
+    touch = page.context.new_cdp_session(page)
+    for kind, rise in (("touchStart", 0), *(("touchMove", step) for step in range(20, 101, 20)), ("touchEnd", None)):
+        finger = [] if rise is None else [{"x": 200, "y": box["y"] + 150 - rise}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": finger})
+    page.wait_for_function(f"scrollY > {before + 40}")
+    hint = "(table) => getComputedStyle($(table).closest('.scroll'), '::before').content"
+    assert "Scroll sideways" in page.evaluate(hint, "#variants table")
+    assert page.evaluate(hint, "#live-table") == "none"
 
 
 def test_a_signal_that_depends_on_the_prior_is_a_doubt():
@@ -78,14 +201,19 @@ def test_hostile_text_stays_text(visit, hostile_fit, hostile):
     assert "<img" not in notebook_view(hostile_fit)
 
 
-def test_a_large_locus_is_small_and_thinned(visit):
+@pytest.fixture(scope="session")
+def large():
     size, rng = 50_000, np.random.default_rng(0)
     genotypes = rng.integers(3, size=(300, size), dtype=np.int8)
     position = 10**8 + np.cumsum(rng.integers(1, 100, size))
     ids = [f"rs{number}_2:{p}:A:G" for number, p in zip(rng.integers(10**9, size=size), position, strict=True)]
     variants = pl.DataFrame({"variant_id": ids, "chromosome": "2", "position": position})
     trait = genotypes[:, 777] + rng.standard_normal(300)
-    html = render_fit(fl.finemap(fl.Locus.from_individuals(genotypes, trait, variants=variants)))
+    return render_fit(fl.finemap(fl.Locus.from_individuals(genotypes, trait, variants=variants))), ids, position
+
+
+def test_a_large_locus_is_small_and_thinned(visit, large):
+    html, ids, position = large
     assert len(html.encode()) < 10_000_000
     page = visit(html)
     assert page.locator(POINTS).count() < 8000
@@ -97,11 +225,19 @@ def test_a_large_locus_is_small_and_thinned(visit):
     page.wait_for_function(f"document.querySelectorAll('{POINTS}').length === 600")
 
 
-def test_the_table_sorts_and_pages(visit, fit):
-    page = visit(render_fit(fit))
+def test_the_table_sorts_and_pages(page):
     page.click("#variants th >> text=Position")
     page.click("#variants >> text=Next")
     assert column(page, "#variants", "Variant") == [f"sim{number}" for number in range(16, 31)]
+    page.click("#variants th >> text='PIP'")
+
+
+def test_colours_are_named_for_the_variant_that_they_follow(fit, study):
+    r2 = np.corrcoef(study.genotypes.T) ** 2
+    for signal in fit.signals[:2]:
+        for lead in (signal.lead, int(signal.best_set.members[-1])):  # another prior may favour another member
+            colours, named = ld_with_lead(fit, replace(signal, lead=lead))
+            assert colours == pytest.approx(r2[named], abs=1e-3)
 
 
 def test_methods_state_the_settings(study):

@@ -81,7 +81,11 @@ def _study(name: str, fit: Fit) -> str:
 
 
 def _model(fit: Fit) -> str:
-    """The priors, the engine and the credible sets."""
+    return f"{model_sentences(fit)} {_engine(fit)}"
+
+
+def model_sentences(fit: Fit) -> str:
+    """The priors and the credible sets, which the loci of a scan have in common."""
     settings = fit.settings
     sharing = (
         "configurations of one size were equally likely"
@@ -91,7 +95,7 @@ def _model(fit: Fit) -> str:
     return (
         f"The number of causal variants had {_count_prior(settings.count_prior)}, and {sharing}. "
         f"We gave {_SCALES[settings.effect_prior.scale]} {_effect_prior(settings.effect_prior)}. "
-        f"Variants with |r| > {MAX_ABS_R:g} could not be causal together. {_engine(fit)} "
+        f"Variants with |r| > {MAX_ABS_R:g} could not be causal together. "
         f"We report {percent(settings.coverage)} credible sets with |r| ≥ {MIN_PURITY:g} between all members."
     )
 
