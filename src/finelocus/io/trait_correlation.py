@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.errors import InputError
-from finelocus.io.text import as_numbers, read_table
+from finelocus.io.text import read_table
 
 
 def read_trait_correlation(path: str | Path, names: Sequence[str]) -> NDArray[np.float64]:
@@ -25,9 +25,10 @@ def read_trait_correlation(path: str | Path, names: Sequence[str]) -> NDArray[np
                 raise InputError(f"{path} names its rows and columns differently. Give both the same traits.")
             table = table.select(pl.selectors.by_name(columns))
         labels = row_labels
-    matrix = pl.DataFrame([as_numbers(column, path) for column in table]).to_numpy()
+    matrix = table.select(pl.all().cast(pl.Float64, strict=False)).to_numpy()
     if table.width != len(table) or not np.isfinite(matrix).all():
-        raise InputError(f"{path} is not a square matrix of numbers. Give a row and a column for each trait.")
+        odd = "".join(f" It holds {cell!r}." for cell in table.to_numpy()[~np.isfinite(matrix)][:1] if cell)
+        raise InputError(f"{path} is not a square matrix of numbers.{odd} Give a row and a column for each trait.")
     if not labels:
         return matrix
     if absent := [name for name in names if name not in labels]:

@@ -21,6 +21,7 @@ SPOILT = {
     "machine epsilon": {"P": np.maximum(P, 2.2e-16)},
     "the smallest p above 0": {"P": [f"{p:.3g}" for p in np.maximum(P, P[P > 0].min())]},
     "less than": {"P": ["< 2.2e-16" if p < 2.2e-16 else str(p) for p in P]},
+    "blanked": {"P": np.where(P < 2.2e-16, np.nan, P)},
     "a capped logarithm": {"LOG10P": np.minimum(LOG_P, 350)},
     "an infinite logarithm": {"LOG10P": np.where(P == 0, np.inf, LOG_P)},
     "more than": {"LOG10P": [">300" if x > 300 else str(x) for x in LOG_P]},

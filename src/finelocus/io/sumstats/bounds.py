@@ -71,12 +71,17 @@ def strongest_without_z(table: pl.DataFrame) -> pl.DataFrame:
     status, log_p = pl.col("status").str.strip_prefix("dropped: "), pl.col("neg_log10_p")
     is_kept = pl.col("z").is_not_null() & ~pl.col("status").str.starts_with("dropped")
     top_z, top_log_p = (value.filter(is_kept).max().fill_null(0) for value in (pl.col("z").abs(), log_p))
-    # Where z climbs to the end of double precision and stops, an infinite statistic is an overflow.
     overflows = (status == INFINITE) | ((status == NO_SE) & (pl.col("se") == 0) & (pl.col("beta") != 0))
+    effect = pl.col("beta").abs() * (pl.col("maf") * (1 - pl.col("maf"))).sqrt().fill_null(0.5)
+    lead_effect = effect.filter(pl.col("z").abs() == top_z).max()
+    is_blanked = (status == MISSING_STATISTIC) & pl.col("se").is_null().all() & (effect > lead_effect)
+    # Where z climbs to the end of double precision, or to a p of 2.2e-16, and stops, the rows beyond were lost.
+    underflows, stops_at_epsilon = top_z.is_between(30, 38.5), top_z.is_between(7, 8.3)
     return table.filter(
         HAS_ONLY_A_BOUND
         | (status.is_in([INFINITE, NO_SE, MISSING_STATISTIC]) & (log_p > SIGNIFICANT) & (log_p > top_log_p))
-        | (overflows & top_z.is_between(30, 38.5))
+        | ((overflows | is_blanked) & underflows)
+        | (is_blanked & stops_at_epsilon)
     )
 
 

@@ -14,8 +14,10 @@ from finelocus.io.sumstats.columns import Columns, column
 from finelocus.io.sumstats.rounding import Digits, Estimate
 
 LN10 = math.log(10)
-NUMBERS = ("beta", "odds_ratio", "se", "z", "p", "neg_log10_p", "ci_lower", "ci_upper")
-NUMBERS += ("chi_square", "score", "score_variance", "score_se")
+NUMBERS = (
+    *("beta", "odds_ratio", "se", "z", "p", "neg_log10_p", "ci_lower", "ci_upper"),
+    *("chi_square", "score", "score_variance", "score_se"),
+)
 _ODD_NUMBER = r"^[^#]*\d[^#]*$"  # such as (0.05), 0.05- or <0.001, but not #DIV/0! or 1.#INF
 
 
