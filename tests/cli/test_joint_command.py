@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from base_fixture import SHARED, base, needs_shared
 from cli_runs import refusal, run, summary, table
+from small_loci import assert_agree
 
 import finelocus as fl
 from finelocus.io.trait_correlation import read_trait_correlation
@@ -47,10 +48,11 @@ def test_the_folder_holds_what_python_gives(fitted):
     assert {"report.html", "sharing.tsv", "acting.tsv", "study2.npz"} < set(summary(fitted / "out")["files"])
 
 
-def test_reprior_fits_all_studies_again(fitted, tmp_path):
+def test_reprior_changes_every_study(fitted, tmp_path):
     run("reprior", fitted / "out", "--count-prior", "poisson:0.2", "--out", tmp_path, "--no-report")
     direct = fl.finemap_traits(loci(fitted), count_prior="poisson:0.2")
-    np.testing.assert_allclose(fl.load(tmp_path).fits[1].pip, direct.fits[1].pip)
+    assert_agree(fl.load(tmp_path).fits[1], direct.fits[1])
+    assert fl.load(tmp_path).fits[1].settings.count_prior == direct.fits[1].settings.count_prior
     with pytest.raises(fl.InputError, match="part of a joint fit"):
         fl.load(tmp_path).fits[0].with_count_prior("poisson:2")
 
@@ -71,7 +73,33 @@ def test_ancestries_of_unequal_size_load_and_refit_until_an_input_changes(tmp_pa
     np.testing.assert_array_equal(loaded.acting_probability, fit.acting_probability)
     np.testing.assert_allclose(loaded.with_count_prior("poisson:3").pip, fit.with_count_prior("poisson:3").pip)
     inputs(tmp_path)
-    assert "b.tsv" in refusal("reprior", tmp_path / "out", "--count-prior", "poisson:3", "--out", tmp_path / "new")
+    assert "b.tsv" in refusal("reprior", tmp_path / "out", "--count-prior", "fixed:12", "--out", tmp_path / "new")
+
+
+def test_in_sample_is_given_for_all_studies_or_for_each(tmp_path):
+    _, a, b, *ld, _ = inputs(tmp_path)
+    options = *ld, "--no-report", "--out", tmp_path / "out"
+    run("joint", "--in-sample", a, b, *options)
+    assert [fit.provenance["ld"]["in_sample"] for fit in fl.load(tmp_path / "out").fits] == [True, True]
+    run("joint", a, b, "--in-sample", "no", "--in-sample", "yes", "--reference-size", 5000, *options)
+    origins = [fit.provenance["ld"] for fit in fl.load(tmp_path / "out").fits]
+    assert [(own["in_sample"], own["reference_size"]) for own in origins] == [(False, 5000), (True, None)]
+
+
+def test_another_analysis_is_replaced_only_on_request(fitted, tmp_path):
+    _, a, b, *ld = inputs(tmp_path)
+    out, other = tmp_path / "out", tmp_path / "other"
+    run("fit", a, *ld, "--no-report", "--out", out)
+    run("fit", a, *ld, "--no-report", "--out", out, "--count-prior", "poisson:2")
+    run("fit", b, *ld, "--no-report", "--out", other)
+    before = summary(out)
+    assert "--overwrite" in refusal("fit", b, *ld, "--out", out)
+    assert "--overwrite" in refusal("reprior", other, "--count-prior", "poisson:2", "--out", out)
+    assert summary(out) == before
+    run("reprior", other, "--count-prior", "poisson:2", "--no-report", "--out", out, "--overwrite")
+    (out / "signals.tsv").write_text("my notes")
+    assert "signals.tsv" in refusal("fit", b, *ld, "--out", out)
+    assert "--overwrite" in refusal("joint", b, a, *ld, "--out", shutil.copytree(fitted / "out", tmp_path / "joint"))
 
 
 @pytest.mark.parametrize(

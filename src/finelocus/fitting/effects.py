@@ -146,7 +146,7 @@ def _top_configurations(
     model: Model, place: Integers, evidence: Evidence, counts: Floats, readable: Integers
 ) -> tuple[Integers, Floats, Floats, Floats]:
     """Each count's most probable configurations, with log r(C | k), log BF and P(C | k, data)."""
-    log_total_weight, parts = model.log_total_weight(evidence.cap), list[tuple[Any, ...]]()
+    log_total_weight, parts = model.log_total_weight(min(evidence.cap, len(model))), list[tuple[Any, ...]]()
     listable = np.isin(evidence.draws, np.append(readable, -1)).all(axis=1)
     for k in np.flatnonzero((counts >= MIN_COUNT_WEIGHT) | (np.arange(len(counts)) == 0) | np.isinf(evidence.sweeps)):
         own = (evidence.draw_counts == k) & listable
