@@ -26,11 +26,11 @@ def alt_counts(vcf: Path) -> dict[str, tuple[str, np.ndarray]]:
 
 
 def against_vcf(path: Path, data: Path) -> tuple[int, float]:
-    locus = read_locus(data / "sumstats/plink2/made_a6.9.QT.glm.linear", path)
+    locus = read_locus(data / "sumstats/plink2/made_a6.9.QT.glm.linear", path, in_sample=True)
     known = alt_counts(data / "genotypes/1kg_eur_APOE_formats/apoe_eur.vcf.gz")
     used = locus.variants.filter(locus.used).select("variant_id", "effect_allele").rows()
     expected = np.corrcoef([known[name][1] * (1 if allele == known[name][0] else -1) for name, allele in used])
-    return len(used), np.abs(locus.ld.among(np.arange(len(used))) - expected).max()
+    return len(used), np.abs(locus.ld.among(locus.used) - expected).max()
 
 
 def against_text(path: Path) -> tuple[int, float]:

@@ -225,7 +225,7 @@ def test_a_locus_is_read_again_from_its_record(files, monkeypatch):
 
 def test_a_change_in_the_middle_of_a_large_file_is_seen(files, monkeypatch):
     monkeypatch.setattr("finelocus.io.ld.source.HASHED_WHOLE_BYTES", 1000)
-    monkeypatch.setattr("finelocus.prepare.provenance._END_BYTES", 100)
+    monkeypatch.setattr("finelocus.io.output.END_BYTES", 100)
     provenance = read_locus(*files).provenance
     assert provenance["inputs"][1]["hashed"] != "whole file"
     assert len(reread(provenance)) == 200

@@ -9,10 +9,14 @@ import polars as pl
 
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.io.people import id_column, no_shared_people, overlap
+from finelocus.io.people import id_column, no_shared_people, overlap, spelled_as, unmatched_people
 from finelocus.io.text import MISSING, as_numbers, open_table, read_table
 
 MAX_CATEGORIES = 200
+#: -9, and runs of one digit such as -99, 999 and -8888, as questionnaires and statistics packages mark what is missing
+_MISSING_CODES = [-9, *(sign * int(digit * size) for sign in (-1, 1) for digit in "789" for size in range(2, 10))]
+_NUMBER_LIKE = r"^[-+−<>]?\s*[.,]?\d[\d.,' ]*(e[-+]?\d+)?\s*%?$"  # a number, even if it cannot be read as one
+_MISSING_MARKS = list({*MISSING, "-", "?", "<NA>", "#NULL!", "missing", "Missing"})
 _PLINK_ID_NAMES = {"FID", "IID"}
 _ID_NAMES = _PLINK_ID_NAMES | {"SID", "PAT", "MAT", "ID", "ID_1", "ID_2", "EID", "SAMPLE", "SAMPLE_ID"}
 
@@ -39,15 +43,21 @@ class PeopleTable:
 
     def numbers(self, column: str) -> Floats:
         """One column, with NaN for what is missing."""
-        numbers = np.array(as_numbers(self.values[column], self.name).to_numpy())
-        if np.any(numbers == -9) and not np.any((numbers < -6) & (numbers != -9)):
-            self._read_as_missing(numbers, -9, column)
+        numbers = np.array(as_numbers(self._with_decimal_points(column), self.name).to_numpy())
+        numbers[np.isinf(numbers)] = np.nan
+        for code in _missing_codes(numbers):
+            self._read_as_missing(numbers, code, column)
         return numbers
 
     def trait(self, column: str) -> Floats:
         numbers = self.numbers(column)
         if self.plink and set(np.unique(numbers[np.isfinite(numbers)])) == {0, 1, 2}:
             self._read_as_missing(numbers, 0, column)
+        if len(far := _far_out(numbers)):
+            self.warnings.append(
+                f"{self.name}: {column} has outliers ({len(far):,}, such as {far[0]:g}) that hold most of its "
+                "variance, so rare variants of those people may pass for signals. If they mean 'missing', write NA."
+            )
         return numbers
 
     def design(self, columns: list[str]) -> Floats:
@@ -55,7 +65,7 @@ class PeopleTable:
         parts = []
         for column in columns:
             text = self.values[column].str.to_lowercase()
-            if 2 * text.cast(pl.Float64, strict=False).count() > text.count():
+            if 2 * text.str.contains(_NUMBER_LIKE).sum() > text.count():
                 parts.append(self.numbers(column))
                 continue
             categories = text.drop_nulls().unique().sort()
@@ -64,20 +74,56 @@ class PeopleTable:
             parts += [(text == category).cast(pl.Float64).to_numpy() for category in categories[1:]]
         return np.array(parts).reshape(len(parts), len(self.values)).T
 
-    def _read_as_missing(self, numbers: Floats, code: int, column: str) -> None:
-        count = np.sum(numbers == code)
-        self.warnings.append(f"{self.name}: {count:,} values of {code} in {column} were read as missing, as in PLINK.")
+    def _with_decimal_points(self, column: str) -> pl.Series:
+        """26,3 can only be a decimal. 1,234 is one only in such company."""
+        text = self.values[column]
+        with_comma = text.filter(text.str.contains(",", literal=True))
+        if with_comma.is_empty() or not with_comma.str.contains(r"^[-+]?\d*,\d+([eE][-+]?\d+)?$").all():
+            return text
+        if with_comma.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$").all() or text.str.contains(".", literal=True).any():
+            raise InputError(
+                f"{self.name}: {column} holds {with_comma[0]!r}, in which the comma may mark decimals or thousands. "
+                "Write numbers with a decimal point and no other mark."
+            )
+        return text.str.replace(",", ".", literal=True)
+
+    def _read_as_missing(self, numbers: Floats, code: float, column: str) -> None:
+        count, why = np.sum(numbers == code), "as in PLINK" if code in (0, -9) else "being far from all the others"
+        self.warnings.append(f"{self.name}: {count:,} values of {code:.0f} in {column} were read as missing, {why}.")
         numbers[numbers == code] = np.nan
+
+
+def _missing_codes(numbers: Floats) -> list[float]:
+    """Those of the usual codes that lie further from the other values than these do from each other."""
+    is_code = np.isin(numbers, _MISSING_CODES)
+    codes, others = np.unique(numbers[is_code]), numbers[np.isfinite(numbers) & ~is_code]
+    if len(codes) == 0 or len(others) == 0:
+        return []
+    low, high = others.min(), others.max()
+    if low == high:
+        return [-9] if -9 in codes else []
+    return [c for c in codes if (c == -9 and low >= -6) or max(low - c, c - high) > min(high - low, 10 * others.std())]
+
+
+def _far_out(numbers: Floats) -> Floats:
+    """The few values, if any, that would decide a regression by themselves."""
+    values = numbers[np.isfinite(numbers)]
+    if len(values) < 20:
+        return values[:0]
+    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+    far = np.abs(values - middle) > 10 * (high - low)
+    return values[far] if high > low and values[~far].var() < values.var() / 2 else values[:0]
 
 
 def read_people_table(table: Any, people: pl.Series, genotypes: str, sample_map: Any = None) -> PeopleTable:
     """Read a file or a frame. ``sample_map`` is a table that pairs its ids with the genotypes', if they differ."""
     name = str(table) if isinstance(table, str | Path) else "the table"
-    cells, header = _cells(table)
+    cells, header = _cells(table, people)
     ids = people
     if sample_map is not None:
         mentioned = pl.concat([header, *cells[:, :2].get_columns()])
-        ids = max(people, _renamed(people, _cells(sample_map)[0], mentioned), key=lambda own: overlap(mentioned, own))
+        ids = max(people, _renamed(people, _sample_map(sample_map), mentioned), key=lambda own: overlap(mentioned, own))
+    header = spelled_as(header, ids)
     own, id_names = id_column(cells, ids) if overlap(header, ids) <= len(cells) else (header.clear(), [])
     if overlap(header, ids) > overlap(own, ids):
         own, values = _transposed(cells, header, ids)
@@ -93,8 +139,9 @@ def read_people_table(table: Any, people: pl.Series, genotypes: str, sample_map:
         raise InputError(f"{name} lists {repeated[0]} more than once. Keep one entry per person.")
     place = {person: row for row, person in enumerate(own) if person is not None}
     rows = pl.Series([place.get(person) for person in ids], dtype=pl.UInt32)
-    values = values.select(pl.all().gather(rows).replace(list(MISSING), None))
-    return PeopleTable(name, values, any(name.lstrip("#").upper() in _PLINK_ID_NAMES for name in cells.columns[:2]))
+    values = values.select(pl.all().gather(rows).replace(_MISSING_MARKS, None))
+    plink = any(name.lstrip("#").upper() in _PLINK_ID_NAMES for name in cells.columns[:2])
+    return PeopleTable(name, values, plink, unmatched_people(name, own, genotypes, ids))
 
 
 def _is_spare(column: pl.Series) -> bool:
@@ -102,11 +149,21 @@ def _is_spare(column: pl.Series) -> bool:
     return column.name.startswith("column_") and column.count() == 0
 
 
-def _cells(table: Any) -> tuple[pl.DataFrame, pl.Series]:
+def _sample_map(table: Any) -> pl.DataFrame:
+    """A file's first row is kept: if it is a header, it matches nobody."""
+    return read_table(table, header=False) if isinstance(table, str | Path) else _cells(table)[0]
+
+
+def _cells(table: Any, people: pl.Series | None = None) -> tuple[pl.DataFrame, pl.Series]:
     """A table as text, and its column names."""
     if isinstance(table, str | Path):
         layout = open_table(table)
-        cells = read_table(table, header=layout.has_header or _starts_with_names(table))
+        has_header = layout.has_header or _starts_with_names(table)
+        if people is not None and 0 < overlap(pl.Series(layout.names), people) == overlap(
+            pl.Series(layout.names[:1]), people
+        ):
+            has_header = False  # a person's row that holds only words
+        cells = read_table(table, header=has_header)
     else:
         is_indexed = hasattr(table, "iloc") and (table.index.name or table.index.dtype.kind not in "iu")
         frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table, include_index=bool(is_indexed))
@@ -123,7 +180,7 @@ def _starts_with_names(path: str | Path) -> bool:
 
 def _renamed(people: pl.Series, sample_map: pl.DataFrame, mentioned: pl.Series) -> pl.Series:
     """What the table calls each person, by the map's two columns that best fit the genotypes and the table."""
-    genotype_ids = max(sample_map.get_columns(), key=lambda column: overlap(column, people))
+    genotype_ids = max((spelled_as(c, people) for c in sample_map), key=lambda column: overlap(column, people))
     others = [column for column in sample_map.get_columns() if column.name != genotype_ids.name] or [genotype_ids]
     table_ids = max(others, key=lambda column: overlap(column, mentioned))
     pairs = pl.DataFrame({"old": genotype_ids, "new": table_ids}).drop_nulls().unique()

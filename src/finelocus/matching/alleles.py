@@ -1,10 +1,11 @@
-"""How the two alleles of a statistic relate to the two alleles of a variant in the LD source."""
+"""How the two alleles of a variant in one list relate to the two alleles of a variant in another."""
 
 import polars as pl
 
 _UNKNOWN = ["0", ".", "", "?"]
 _INDEL_CODES = ["I", "D", "R", "-"]
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
+_ALLELES = ("effect", "other", "their_effect", "their_other")
 
 
 def comparable(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -24,39 +25,47 @@ def _trimmed(a: str, b: str) -> tuple[str, str]:
 
 
 def compare(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Relate the columns ``effect`` and ``other`` to ``counted`` and ``uncounted``. An unknown allele fits any.
+    """Relate the columns ``effect`` and ``other`` to ``their_effect`` and ``their_other``. An unknown allele fits any.
 
-    Adds ``sign`` (-1 if the source counts the other allele, null if the alleles differ), ``flipped`` (they fit on the
-    other strand only), ``palindromic``, ``indel`` and ``checked`` (all four alleles are known).
+    Adds ``sign`` (-1 if the effect alleles differ, null if the variants do), ``flipped`` (they fit on the other strand
+    only), ``palindromic``, ``indel``, ``checked`` (all four alleles are known) and ``shows_strand``.
     """
-    names = ("effect", "other", "counted", "uncounted")
-    effect, other, counted, uncounted = map(pl.col, names)
-    coded = pl.any_horizontal(pl.col(name).is_in(_INDEL_CODES).fill_null(False) for name in names)
-    checked = pl.all_horizontal(pl.col(name).is_not_null() for name in names)
-    opposite = pl.col("effect_minus"), pl.col("other_minus")
-    as_written = _sign(effect, other, counted, uncounted)
-    named_alone = other.is_null() & pl.col("same_id") & uncounted.is_not_null()  # a lone allele fits too easily
-    is_snp = opposite[0].is_not_null() & ((checked & opposite[1].is_not_null()) | named_alone)
-    other_strand = pl.when(is_snp).then(_sign(*opposite, counted, uncounted))
-    length = _longer(effect, other) * _longer(counted, uncounted)
+    # Millions of pairs hold only some thousands of combinations of alleles.
+    names = [*_ALLELES, "same_id"]
+    return pairs.join(_related(pairs.select(names).unique()), on=names, nulls_equal=True, maintain_order="left")
+
+
+def _related(pairs: pl.DataFrame) -> pl.DataFrame:
+    effect, other, their_effect, their_other = map(pl.col, _ALLELES)
+    theirs = their_effect, their_other
+    coded = pl.any_horizontal(pl.col(name).is_in(_INDEL_CODES).fill_null(False) for name in _ALLELES)
+    checked = pl.all_horizontal(pl.col(name).is_not_null() for name in _ALLELES)
+    as_written = _sign(effect, other, *theirs)
+    named_alone = other.is_null() & pl.col("same_id") & their_other.is_not_null()  # a lone allele fits too easily
+    is_snp = effect.is_in(list(_COMPLEMENT)) & other.is_in(list(_COMPLEMENT)).fill_null(True)
+    other_strand = pl.when(checked | (named_alone & is_snp)).then(_sign(_opposite(effect), _opposite(other), *theirs))
+    length = _longer(effect, other) * _longer(*theirs)
     by_length = pl.when(coded & (length != 0)).then(length)
-    palindromic = (opposite[0] == other).fill_null(_complement(counted) == uncounted)
-    return pairs.with_columns(effect_minus=_complement(effect), other_minus=_complement(other)).with_columns(
+    mirrors = (_opposite(effect) == other).fill_null(_opposite(their_effect) == their_other)
+    palindromic = (mirrors & is_snp & their_effect.is_not_null()).fill_null(False)
+    return pairs.with_columns(
         sign=pl.coalesce(as_written, other_strand, by_length),
         flipped=as_written.is_null() & other_strand.is_not_null(),
-        palindromic=palindromic.fill_null(False) & effect.is_not_null() & counted.is_not_null(),
+        palindromic=palindromic,
         indel=(effect.str.len_bytes() != other.str.len_bytes()).fill_null(False) & ~coded & checked,
         checked=checked,
+        shows_strand=(is_snp & ~palindromic & their_effect.is_not_null()).fill_null(False),
     )
 
 
-def _complement(allele: pl.Expr) -> pl.Expr:
-    return allele.replace_strict(_COMPLEMENT, default=None)
+def _opposite(allele: pl.Expr) -> pl.Expr:
+    """The allele as it reads on the other strand."""
+    return allele.str.replace_many(_COMPLEMENT).str.reverse()
 
 
-def _sign(effect: pl.Expr, other: pl.Expr, counted: pl.Expr, uncounted: pl.Expr) -> pl.Expr:
-    same = (effect == counted).fill_null(True) & (other == uncounted).fill_null(True)
-    swapped = (effect == uncounted).fill_null(True) & (other == counted).fill_null(True)
+def _sign(effect: pl.Expr, other: pl.Expr, their_effect: pl.Expr, their_other: pl.Expr) -> pl.Expr:
+    same = (effect == their_effect).fill_null(True) & (other == their_other).fill_null(True)
+    swapped = (effect == their_other).fill_null(True) & (other == their_effect).fill_null(True)
     return pl.when(same).then(1).when(swapped).then(-1)
 
 

@@ -1,16 +1,16 @@
 """Line up the variants of several loci."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.locus import Locus
-
-SITE = ("chromosome", "position", "effect_allele", "other_allele")
-COMPLEMENT = str.maketrans("ACGT", "TGCA")
+from finelocus.matching.match import builds_differ, identities, match_variants
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,78 +18,95 @@ class Alignment:
     """The union of the variants: the first locus's in order, then those that each later locus adds."""
 
     rows: Integers  # study, variant: its row of that locus, or -1
-    sign: Floats  # -1 where that locus has the other effect allele
+    sign: Floats  # -1 where that locus, or its row of untested, has the other effect allele
+    untested: Integers  # where a locus lacks the variant but its LD has it: its row of locus.untested, or -1
 
 
 def align(loci: Sequence[Locus], names: Sequence[str]) -> Alignment:
     """Match by position and alleles, or else by id, or else by order."""
-    ids, sites = [_columns(locus, ("variant_id",)) for locus in loci], [_columns(locus, SITE) for locus in loci]
-    if all(sites) and all(ids):
-        _check_builds(ids, sites, names)
-    if not (all(sites) or all(ids)):
-        if len({len(locus) for locus in loci}) > 1:
-            raise InputError(
-                f"The loci have {', '.join(str(len(locus)) for locus in loci)} variants and no ids to match them by. "
-                "Give each the same variants in one order, or a variants table."
-            )
-        return Alignment(np.tile(np.arange(len(loci[0])), (len(loci), 1)), np.ones((len(loci), len(loci[0]))))
-    union: dict[Hashable, int] = {}
-    first_alleles: list[tuple[str, ...]] = []
-    matches = []
-    for locus, own_ids, own_sites in zip(loci, ids, sites, strict=True):
-        alleles = _columns(locus, SITE[2:]) or [(None, None)] * len(locus)
-        keys = own_sites if all(sites) else own_ids
-        place, sign, taken = np.empty(len(locus), np.int64), np.ones(len(locus)), set[int]()
-        # Exact matches go first, so that an insertion and a deletion with mirrored alleles stay apart.
-        order = (
-            sorted(range(len(locus)), key=lambda j: (keys[j] not in union, not locus.used[j]))
-            if union
-            else range(len(locus))
+    tables = [_variants(locus) for locus in loci]
+
+    def all_have(*columns: str) -> bool:
+        return all(2 * table[column].count() >= len(table) for table in tables for column in columns)
+
+    if all_have("variant_id", "position"):
+        _check_builds(tables, names)
+    by_position = all_have("position") and (all_have("effect_allele", "other_allele") or not all_have("variant_id"))
+    if not (by_position or all_have("variant_id")):
+        return _by_order(loci)
+    by: Literal["position", "id"] = "position" if by_position else "id"
+
+    union, placed = tables[0], [(np.arange(len(tables[0])), np.ones(len(tables[0])))]
+    for table in tables[1:]:
+        found = match_variants(table, union, by=by)
+        place, sign = np.full(len(table), -1), np.ones(len(table))
+        place[found["first"]], sign[found["first"]] = found["second"], found["sign"]
+        new = place < 0
+        place[new] = len(union) + np.arange(new.sum())
+        union = pl.concat([union, _on_union_strand(table, union, found).filter(new)])
+        placed.append((place, sign))
+
+    shape = len(loci), len(union)
+    alignment = Alignment(np.full(shape, -1), np.ones(shape), np.full(shape, -1))
+    for study, (place, sign) in enumerate(placed):
+        alignment.rows[study, place], alignment.sign[study, place] = np.arange(len(place)), sign
+        _add_untested(alignment, study, loci[study], tables[study], union, by)
+    return alignment
+
+
+def _variants(locus: Locus) -> pl.DataFrame:
+    """What the matcher reads. A strand that is not known is the locus's commoner one."""
+    table = pl.DataFrame({"used": locus.used})
+    table = table if locus.variants is None else locus.variants.with_columns(table)
+    extras = {"frequency": pl.Float64, "strand_flipped": pl.Boolean}
+    table = table.with_columns(pl.lit(None).alias(name) for name in extras if name not in table.columns)
+    table = identities(table).hstack(table.select("used", *(pl.col(n).cast(kind) for n, kind in extras.items())))
+    flipped = pl.col("strand_flipped")
+    return table.with_columns(flipped.fill_null(2 * flipped.sum() > flipped.count()))
+
+
+def _on_union_strand(table: pl.DataFrame, union: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """Two panels may themselves be on different strands. Then restate ``strand_flipped`` against the union's."""
+    expected = table["strand_flipped"].gather(found["first"]) ^ union["strand_flipped"].gather(found["second"])
+    opposed = 2 * (expected ^ found["flipped"]).sum() > len(found)
+    return table.with_columns(pl.col("strand_flipped") ^ opposed)
+
+
+def _add_untested(
+    alignment: Alignment,
+    study: int,
+    locus: Locus,
+    own: pl.DataFrame,
+    union: pl.DataFrame,
+    by: Literal["position", "id"],
+) -> None:
+    """The study's own variants are matched too: they show its strand, and keep their places from look-alikes."""
+    if locus.untested is None or locus.untested.is_empty():
+        return
+    extra = identities(locus.untested).with_columns(
+        used=False, frequency=locus.untested["panel_frequency"].cast(pl.Float64), strand_flipped=False
+    )
+    found = match_variants(pl.concat([own, extra]), union, by=by).filter(pl.col("first") >= len(own))
+    row, variant = found["first"].to_numpy() - len(own), found["second"].to_numpy()
+    has_sign = extra["effect_allele"].is_not_null().to_numpy()[row]
+    lacking = (alignment.rows[study, variant] < 0) & has_sign
+    alignment.untested[study, variant[lacking]] = row[lacking]
+    alignment.sign[study, variant[lacking]] = found["sign"].to_numpy()[lacking]
+
+
+def _by_order(loci: Sequence[Locus]) -> Alignment:
+    if len({len(locus) for locus in loci}) > 1:
+        raise InputError(
+            f"The loci have {', '.join(str(len(locus)) for locus in loci)} variants and no ids to match them by. "
+            "Give each the same variants in one order, or a variants table."
         )
-        for j in order:
-            found = next((union[k] for k in _spellings(keys[j]) if k in union and union[k] not in taken), None)
-            if found is None:
-                found = len(first_alleles)
-                first_alleles.append(alleles[j])
-                if None not in keys[j] and (locus.used[j] or keys[j] not in union):
-                    union[keys[j]] = found
-            elif None not in alleles[j] and alleles[j] != first_alleles[found]:
-                swapped = alleles[j][::-1]
-                sign[j] = -1 if first_alleles[found] in (swapped, _complement(swapped)) else 1
-            place[j] = found
-            taken.add(found)
-        matches.append((place, sign))
-    rows, signs = np.full((len(loci), len(first_alleles)), -1), np.ones((len(loci), len(first_alleles)))
-    for study, (place, sign) in enumerate(matches):
-        rows[study, place], signs[study, place] = np.arange(len(place)), sign
-    return Alignment(rows, signs)
+    shape = len(loci), len(loci[0])
+    return Alignment(np.tile(np.arange(shape[1]), (len(loci), 1)), np.ones(shape), np.full(shape, -1))
 
 
-def _columns(locus: Locus, names: tuple[str, ...]) -> list[tuple]:
-    """These columns by row; or nothing, if any is absent or mostly empty."""
-    table = locus.variants
-    if table is None or any(name not in table.columns or table[name].null_count() > len(table) / 2 for name in names):
-        return []
-    return table.select(names).rows()
-
-
-def _complement(alleles: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(allele.translate(COMPLEMENT)[::-1] for allele in alleles)
-
-
-def _spellings(key: tuple) -> list[tuple]:
-    """The key; then, for a site, with its alleles swapped and on the other strand."""
-    if len(key) == 1 or None in key:
-        return [key]
-    other = _complement(key[2:])
-    return [key[:2] + alleles for alleles in (key[2:], key[:1:-1], other, other[::-1])]
-
-
-def _check_builds(ids: list[list[tuple]], sites: list[list[tuple]], names: Sequence[str]) -> None:
-    first = dict(zip(ids[0], sites[0], strict=True))
-    for own_ids, own_sites, name in zip(ids[1:], sites[1:], names[1:], strict=True):
-        same = [first[i][:2] == site[:2] for i, site in zip(own_ids, own_sites, strict=True) if i in first]
-        if same and sum(same) < len(same) / 2:
+def _check_builds(tables: list[pl.DataFrame], names: Sequence[str]) -> None:
+    for table, name in zip(tables[1:], names[1:], strict=True):
+        if builds_differ(tables[0], table):
             raise InputError(
                 f"{names[0]} and {name} have the same variant ids at different positions, so they are probably on "
                 "different genome builds. Lift one over to the other's build."

@@ -10,11 +10,13 @@ from finelocus.errors import InputError
 from finelocus.io.ld import LDSource
 from finelocus.io.ld.variants import span, within
 from finelocus.io.region import Region
-from finelocus.io.sumstats import Sumstats
+from finelocus.io.sumstats import Sumstats, require_strongest
+from finelocus.io.sumstats.read import HINTS
+from finelocus.ld import HaplotypeLD
 from finelocus.locus import DROPPED, GENOME_WIDE_Z, MAX_VARIANTS, Locus
-from finelocus.prepare.candidates import Candidates, find_candidates
-from finelocus.prepare.harmonise import Alignment, harmonise
+from finelocus.prepare.harmonise import Harmonised, harmonise
 from finelocus.prepare.options import LocusOptions
+from finelocus.prepare.pairing import Pairing, find_pairing
 from finelocus.prepare.sample_size import sample_size
 
 MAX_UNSTATED_SPAN_BP = 12_000_000  # wider than the extended MHC; with a region, any width is taken
@@ -31,38 +33,48 @@ def build_locus(
     """
     options = options or LocusOptions()
     table, name = _checked(sumstats, options), sumstats.name
-    table, candidates = _candidates(table, sumstats, source, options, region)
+    table, pairing = _pairing(table, sumstats, source, options, region)
     if region is None and table["position"].is_null().all():
-        _require_one_locus(candidates, name)
-    alignment = harmonise(table, candidates, source)
-    table = _with_panel(table, alignment, candidates)
-    table = drop_rare(table, options.min_maf, name)
+        _require_one_locus(pairing, name)
+    harmonised = harmonise(table, sumstats, pairing, source, options)
+    table = drop_rare(_with_panel(harmonised, source), options.min_maf, name)
     size = sample_size(table, name, options)
 
-    notes = [*sumstats.notes, *source.notes, *_summary(table, candidates), *alignment.notes, *size.notes]
+    notes = [*sumstats.notes, *source.notes, *_summary(table, pairing), *harmonised.notes, *size.notes]
     if source.kind == "genotypes":
         notes += notes_on_x(table)
-    warnings = [*sumstats.warnings, *candidates.warnings, *alignment.warnings, *_doubts(table), *size.warnings]
-    people = alignment.panel.ld.n_people or source.n_people
-    stated_by_file = people if alignment.panel.ld.n_people is None and not options.in_sample else None
+    warnings = [
+        *sumstats.warnings,
+        *source.warnings,
+        *pairing.warnings,
+        *harmonised.warnings,
+        *_doubts(table),
+        *size.warnings,
+    ]
+    people = harmonised.panel.ld.n_people or source.n_people
+    stated_by_file = people if harmonised.panel.ld.n_people is None and not options.in_sample else None
+    if phased := isinstance(harmonised.panel.ld, HaplotypeLD):
+        notes.append(f"{source.name} is phased, so the LD is that of its haplotypes.")
     has_effects = table["se"].count() > 0 and table["beta"].count() > 0
     return Locus(
         table["z"].to_numpy(),
         beta=table["beta"].to_numpy() if has_effects else None,
         se=table["se"].to_numpy() if has_effects else None,
-        ld=alignment.panel.ld,
+        ld=harmonised.panel.ld,
         n=size.n,
         in_sample=options.in_sample,
         reference_size=stated_by_file if options.reference_size is None else options.reference_size,
         statistic=options.statistic,
-        variants=table.with_columns(n=size.n),
-        ld_index=alignment.ld_index,
-        ld_sign=alignment.ld_sign,
+        variants=table.drop({*HINTS} - {"effect_is_alt"}, strict=False).with_columns(n=size.n),
+        ld_index=harmonised.ld_index,
+        ld_sign=harmonised.ld_sign,
+        untested=harmonised.untested,
+        binary=sumstats.binary or options.cases is not None,
         condition_on=rows_named(table, options.condition_on, name),
         warnings=warnings + _in_sample_doubt(options, people, float(size.n.max()), source),
         provenance={
             "notes": notes,
-            "ld": {"kind": source.kind, "people": people, "data_crc32": alignment.panel.data_crc32},
+            "ld": {"kind": source.kind, "people": people, "phased": phased, "data_crc32": harmonised.panel.data_crc32},
         },
     )
 
@@ -88,8 +100,8 @@ def too_wide(name: str) -> InputError:
     )
 
 
-def _require_one_locus(candidates: Candidates, name: str) -> None:
-    if not is_one_locus(candidates.variants.join(candidates.pairs, on="row", how="semi")):
+def _require_one_locus(pairing: Pairing, name: str) -> None:
+    if not is_one_locus(pairing.variants.join(pairing.pairs, left_on="row", right_on="second", how="semi")):
         raise too_wide(name)
 
 
@@ -109,6 +121,7 @@ def _checked(sumstats: Sumstats, options: LocusOptions) -> pl.DataFrame:
         if table["info"].count() == 0:
             raise InputError(f"{name} has no imputation score to filter by. Name its column, or leave out --min-info.")
         table = _dropping(table, pl.col("info") < options.min_info, f"INFO below {options.min_info:g}")
+    require_strongest(table, name)
     return _dropping(table, ~pl.col("z").is_finite().fill_null(False), "missing or infinite statistic")
 
 
@@ -142,45 +155,51 @@ def drop_rare(table: pl.DataFrame, min_maf: float | None, name: str) -> pl.DataF
     return _dropping(table, pl.min_horizontal(frequency, 1 - frequency) < min_maf - 1e-12, f"MAF below {min_maf:g}")
 
 
-def _candidates(
+def _pairing(
     table: pl.DataFrame, sumstats: Sumstats, source: LDSource, options: LocusOptions, region: Region | None
-) -> tuple[pl.DataFrame, Candidates]:
+) -> tuple[pl.DataFrame, Pairing]:
     """Also settles which column holds the positions, and so which rows are in the region."""
 
-    def find(table: pl.DataFrame, other_positions: tuple[str, ...]) -> Candidates:
+    def find(table: pl.DataFrame, other_positions: tuple[str, ...]) -> Pairing:
         own = table if sumstats.ids_given else table.with_columns(variant_id=pl.lit(None, pl.String))
         others = {column: table[column] for column in other_positions}
-        return find_candidates(own, sumstats.name, source, options.match_by, others, region)
+        return find_pairing(own, sumstats.name, source, options.match_by, others, region)
 
     found = find(table, sumstats.alternative_positions)
+    if found.positions is not None:
+        table = table.with_columns(position=found.positions)
     if not sumstats.alternative_positions:
         return table, found
-    if found.position_column:
-        table = table.with_columns(position=found.position_column)
     inside = within(table, region).drop(sumstats.alternative_positions)
     if inside.is_empty():
         raise InputError(f"{sumstats.name} has no variants in {region} on the LD's genome build. Check the region.")
-    return inside, found if len(inside) == len(table) else replace(find(inside, ()), route=found.route)
-
-
-def _with_panel(table: pl.DataFrame, alignment: Alignment, candidates: Candidates) -> pl.DataFrame:
-    """Add the statuses and the panel's frequencies, and its positions if the statistics have none."""
-    table = table.with_columns(
-        status=pl.Series(alignment.status.tolist(), dtype=pl.String),
-        panel_frequency=pl.Series(alignment.panel_frequency).fill_nan(None),
+    return inside, found if len(inside) == len(table) else replace(
+        find(inside, ()), route=found.route, warnings=found.warnings
     )
-    matches = alignment.matches
+
+
+def _with_panel(harmonised: Harmonised, source: LDSource) -> pl.DataFrame:
+    """Add the statuses and the panel's frequencies, and its positions if the statistics have none."""
+    table = harmonised.table.with_columns(
+        strand_flipped=pl.when(pl.Series(harmonised.ld_index >= 0)).then(pl.Series(harmonised.flipped)),
+        status=pl.Series(harmonised.status.tolist(), dtype=pl.String),
+        panel_frequency=pl.Series(harmonised.panel_frequency).fill_nan(None),
+    )
+    if source.knows_ref and "effect_is_alt" in table.columns:
+        by_panel = pl.when(pl.Series(harmonised.ld_index >= 0)).then(pl.Series(harmonised.ld_sign > 0))
+        table = table.with_columns(pl.col("effect_is_alt").fill_null(by_panel))
+    matches = harmonised.matches
     for column in ("chromosome", "position"):
         if table[column].count() == 0 and len(matches):
-            table = table.with_columns(table[column].scatter(matches["statistic"], matches[f"their_{column}"]))
+            table = table.with_columns(table[column].scatter(matches["first"], matches[f"their_{column}"]))
     return table
 
 
-def _summary(table: pl.DataFrame, candidates: Candidates) -> list[str]:
+def _summary(table: pl.DataFrame, pairing: Pairing) -> list[str]:
     counts = Counter(dict(table["status"].value_counts().sort("status").iter_rows()))
     kept = {status: count for status, count in counts.most_common() if not status.startswith(DROPPED)}
     changes = "; ".join(f"{count:,} {status}" for status, count in kept.items() if status != "ok")
-    matched = f"{sum(kept.values()):,} of {len(table):,} variants were matched to the LD by {candidates.route}"
+    matched = f"{sum(kept.values()):,} of {len(table):,} variants were matched to the LD by {pairing.route}"
     return [f"{matched} ({changes})." if changes else f"{matched}."]
 
 

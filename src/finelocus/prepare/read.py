@@ -9,7 +9,7 @@ from typing import Any, Literal
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource, open_ld
 from finelocus.io.ld.master import is_master, read_master
-from finelocus.io.ld.variants import span, within
+from finelocus.io.ld.variants import span, within, without_alleles
 from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats, load_sumstats
 from finelocus.locus import Locus
@@ -127,7 +127,8 @@ def reread(provenance: Mapping[str, Any]) -> Locus:
     check_unchanged(provenance["inputs"])
     readers: dict[str, Any] = {"read_locus": read_locus, "read_individuals": read_individuals}
     locus = readers[call["function"]](**call["arguments"])
-    if locus.provenance["ld"].get("data_crc32") != provenance["ld"].get("data_crc32"):
+    now, then = locus.provenance["ld"], provenance["ld"]
+    if now.get("data_crc32") != then.get("data_crc32") and now.get("phased", False) == then.get("phased", False):
         raise changed(locus.ld_name)
     known = {recorded["path"] for recorded in provenance["inputs"]}
     if new := next((found["path"] for found in locus.provenance["inputs"] if found["path"] not in known), None):
@@ -137,7 +138,8 @@ def reread(provenance: Mapping[str, Any]) -> Locus:
 
 def _ids(source: LDSource, region: Region | None) -> Iterator[str]:
     """Listed only if they are asked for, as they are when the statistics have no positions."""
-    yield from source.variants(region)["variant_id"].drop_nulls()
+    ids = source.variants(region)["variant_id"].drop_nulls()
+    yield from ids.append(without_alleles(ids)).unique()
 
 
 def _in_order(

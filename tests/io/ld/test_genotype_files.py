@@ -153,7 +153,7 @@ def test_phased_and_haploid_bgen(tmp_path):
 
 
 def test_too_many_genotypes_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("finelocus.io.ld.source.MAX_GENOTYPES", 100)
+    monkeypatch.setattr("finelocus.io.ld.genotype_source.MAX_GENOTYPES", 100)
     source = open_ld(WRITERS["bed"](tmp_path))
     with pytest.raises(InputError, match="over the limit"):
         source.load(source.variants())

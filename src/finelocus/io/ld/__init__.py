@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, is_zipfile
 
 import polars as pl
 
@@ -14,16 +15,18 @@ from finelocus.io.ld.bcor import Bcor
 from finelocus.io.ld.bgen import Bgen
 from finelocus.io.ld.binary_matrix import NumpyArchive, NumpyMatrix, PlinkBinary
 from finelocus.io.ld.dosage import DosageTable, is_dosage_header
+from finelocus.io.ld.genotype_source import GenotypeSource
 from finelocus.io.ld.master import is_master, read_master
 from finelocus.io.ld.matrix import UNSIGNED_REMEDY, MatrixSource
 from finelocus.io.ld.pairs import PairList, pair_columns
 from finelocus.io.ld.plink import Bed, Pgen
-from finelocus.io.ld.source import ArraySource, GenotypeSource, LDSource, Panel
+from finelocus.io.ld.source import ArraySource, LDSource, Panel
 from finelocus.io.ld.text_matrix import TextMatrix
 from finelocus.io.ld.variants import from_ids, named_columns, read_variant_list, variant_table
 from finelocus.io.ld.vcf import Vcf
+from finelocus.io.ld.zarr_matrix import ZarrMatrix, is_zarr
 from finelocus.io.people import listed_people
-from finelocus.io.text import check_utf8_name, read_blocks
+from finelocus.io.text import check_utf8_name, plain_name, read_blocks, unreadable
 
 __all__ = ["GenotypeSource", "LDSource", "Panel", "open_ld"]
 
@@ -41,7 +44,7 @@ _READERS: dict[str, Callable[[Path], LDSource]] = {
     ".npy": NumpyMatrix,
     ".bin": PlinkBinary,
 }
-_TEXT_ENDINGS = (".ld", ".ld.gz", ".ld.bin", ".unphased.vcor1", ".unphased.vcor1.bin", ".vcor")
+_TEXT_ENDINGS = (".ld", ".ld.gz", ".ld.bin", ".unphased.vcor1", ".unphased.vcor1.zst", ".unphased.vcor1.bin", ".vcor")
 _MAIN_FILE = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
 
 
@@ -84,7 +87,7 @@ def open_ld(
         try:
             source = reader(path)
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+            raise unreadable(path, error) from error
         if isinstance(source, MatrixSource):
             source.label(listing)
         elif listing is not None:
@@ -100,10 +103,15 @@ def _find(name: str, chromosome: str | None) -> Path:
         spellings = (chromosome, {"X": "23", "Y": "24"}.get(chromosome, chromosome.zfill(2)))
         paths = [Path(name.replace(PER_CHROMOSOME, spelling)) for spelling in spellings]
     for path in paths:
-        main = path.with_suffix(_MAIN_FILE[path.suffix]) if path.suffix in _MAIN_FILE else path
+        plain = path.with_name(plain_name(path)) if path.name else path
+        main = plain.with_suffix(_MAIN_FILE[plain.suffix]) if plain.suffix in _MAIN_FILE else path
+        if is_zarr(path):
+            return path
         for ending in ("", *_READERS, *_TEXT_ENDINGS):
             if (found := Path(f"{main}{ending}")).is_file():
                 return found
+    if any(map(is_zarr, paths[0].glob("chr_*"))):
+        raise InputError(f"{name} holds LD for each chromosome. Give {Path(name, 'chr_' + PER_CHROMOSOME)}.")
     what = "is a folder" if paths[0].is_dir() else "does not exist" if main == path else f"has no {main.name} beside it"
     raise InputError(f"{paths[0]} {what}. Give an LD matrix or a file of genotypes.")
 
@@ -112,8 +120,8 @@ def _reader(path: Path) -> Callable[[Path], LDSource]:
     name = path.name.lower()
     if ".vcor2" in name:
         raise InputError(f"{path} holds r², as PLINK's ending .vcor2 says. {UNSIGNED_REMEDY}")
-    if name.endswith(".zst"):
-        raise InputError(f"{path} is compressed with Zstandard. Unpack it first: plink2 --zst-decompress.")
+    if is_zarr(path) or (name.endswith(".zip") and is_zipfile(path) and _holds_zarr(path)):
+        return ZarrMatrix
     for ending, reader in _READERS.items():
         if name.endswith(ending):
             return reader
@@ -121,11 +129,16 @@ def _reader(path: Path) -> Callable[[Path], LDSource]:
         names = re.findall(r'[^\s,;"]+', line[:400].decode(errors="replace"))
         if line.startswith(b"##fileformat=VCF"):
             return Vcf
-        if len(names) < 20 and "variant_id" in pair_columns(names) and _names_a_correlation(names):
+        if len(names) < 30 and "variant_id" in pair_columns(names) and _names_a_correlation(names):
             return PairList
         if is_dosage_header(names):
             return DosageTable
     return TextMatrix
+
+
+def _holds_zarr(path: Path) -> bool:
+    with ZipFile(path) as archive:
+        return ".zgroup" in archive.namelist()
 
 
 def _names_a_correlation(names: list[str]) -> bool:
@@ -153,9 +166,10 @@ def _from_memory(ld: Any, variants: pl.DataFrame | None) -> LDSource:
 def _with_people(source: LDSource, keep: str | Path | Sequence[str]) -> LDSource:
     if not isinstance(source, GenotypeSource):
         raise InputError(f"{source.name} has no people to choose from. Give a file of genotypes, or leave out --keep.")
-    kept, listed = listed_people(keep, source.people, source.name)
+    kept, listed, warnings = listed_people(keep, source.people, source.name)
     chosen = source.subset(kept)
     chosen.notes.append(f"{len(kept):,} of {len(source.people):,} people were kept, of {listed:,} listed.")
+    chosen.warnings = [*source.warnings, *warnings]
     if isinstance(keep, str | os.PathLike):
         chosen.files.append(Path(keep))
     return chosen

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource, from_triangle
-from finelocus.io.ld.source import damaged
 from finelocus.io.ld.variants import variant_table
+from finelocus.io.text import unreadable
 
 _HEADER = struct.Struct("<7sQIIBQ")  # magic, bytes in the file, people, variants, code of the width, start of values
 _BYTES_PER_VALUE = {0: 2, 1: 4, 2: 8, 3: 1}
@@ -36,7 +36,7 @@ class Bcor(MatrixSource):
                     raise ValueError("it ends before its last correlation")
                 records = [_variant(file) for _ in range(self.size)]
             except (struct.error, KeyError, ValueError) as error:
-                raise damaged(path, error) from error
+                raise unreadable(path, error) from error
         self.n_people = people or None
         columns = ["variant_id", "position", "chromosome", "other_allele", "counted_allele"]
         self.own_variants = variant_table(pl.DataFrame(records, schema=columns, orient="row"))

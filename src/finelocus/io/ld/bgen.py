@@ -1,10 +1,10 @@
 """BGEN files. A .bgi index beside the file makes a region quick to find."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finelocus.errors import InputError, require
+from finelocus.errors import InputError, needs
+from finelocus.io.ld.genotype_source import ALLELES_PER_SITE, GenotypeSource, UnphasedError
 from finelocus.io.ld.plink import read_people
-from finelocus.io.ld.source import ALLELES_PER_SITE, GenotypeSource, damaged
 from finelocus.io.ld.variants import span, variant_table
 from finelocus.io.region import Region, normalise_chromosome
+from finelocus.io.text import unreadable
 
 _COLUMNS = ["row", "variant_id", "chromosome", "position", "other_allele", "counted_allele"]
 _SELECT = (
@@ -45,19 +46,22 @@ class Bgen(GenotypeSource):
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
-        bgen = require("bgen", "formats", "Reading a BGEN file")
+        with needs("formats", "Reading a BGEN file"):
+            import bgen
         try:
             with bgen.BgenReader(self.files[0], delay_parsing=True) as reader:
                 yield reader
-        except (ValueError, IndexError, RuntimeError, MemoryError, sqlite3.Error) as error:
-            raise damaged(self.name, error) from error
+        except InputError:
+            raise
+        except (ValueError, IndexError, RuntimeError, sqlite3.Error) as error:
+            raise unreadable(self.name, error) from error
 
     def _query(self, query: str, *values: object) -> list[Any]:
         try:
             with closing(sqlite3.connect(f"{Path(str(self._index)).absolute().as_uri()}?mode=ro", uri=True)) as index:
                 return index.execute(query, values).fetchall()
         except sqlite3.Error as error:
-            raise damaged(str(self._index), error) from error
+            raise unreadable(str(self._index), error) from error
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -90,19 +94,25 @@ class Bgen(GenotypeSource):
         return self._from_index(where, self._spellings.get(region.chromosome), region.start, region.end)
 
     def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
+        return self._grouped(self._each(variants, lambda record, allele: _dosage(record, allele)[self._kept]))
+
+    def _read_haplotypes(self, variants: pl.DataFrame) -> Iterator[NDArray[np.int8]]:
+        return self._grouped(self._each(variants, lambda record, allele: _haplotypes(record, allele, self._kept)))
+
+    def _each(self, variants: pl.DataFrame, values: Callable[[Any, int], NDArray[Any]]) -> Iterator[NDArray[Any]]:
         with self._reader() as reader:
             if self._index and (region := span(variants)):
                 nearby = reader.fetch(self._spellings[region.chromosome], region.start, region.end)
                 records = {record.fileoffset: record for record in nearby}
             else:
                 records = {record.fileoffset: record for record in reader} if self._index else reader
-            yield from self._grouped(_dosages(records, variants["row"]))
+            for site, rows in groupby(variants["row"], lambda row: row // ALLELES_PER_SITE):
+                record = records.pop(site) if isinstance(records, dict) else records[site]  # it keeps what it unpacks
+                yield from (values(record, row % ALLELES_PER_SITE) for row in rows)
 
-
-def _dosages(records: Any, rows: pl.Series) -> Iterator[NDArray[np.float32]]:
-    for site, of_site in groupby(rows, lambda row: row // ALLELES_PER_SITE):
-        record = records.pop(site) if isinstance(records, dict) else records[site]  # a record keeps what it unpacked
-        yield from (_dosage(record, row % ALLELES_PER_SITE) for row in of_site)
+    def _grouped(self, one_by_one: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        while group := list(islice(one_by_one, self._block_width)):
+            yield np.array(group).T
 
 
 def _rows(site: int, record: Any) -> list[tuple[Any, ...]]:
@@ -127,3 +137,15 @@ def _dosage(record: Any, allele: int) -> NDArray[np.float32]:
         copies = np.sum(np.array(np.tril_indices(count)) == allele, axis=0)
         diploid = chances @ copies[: chances.shape[1]]
     return np.where(ploidy == 1, 2 * chances[:, allele], diploid).astype(np.float32)
+
+
+def _haplotypes(record: Any, allele: int, people: NDArray[np.intp]) -> NDArray[np.int8]:
+    """Two entries for each person. PLINK writes a variant with no heterozygote as unphased, even in a phased file."""
+    if record.is_phased:
+        copies = record.probabilities[people, allele :: len(record.alleles)]
+        copies = np.where(record.ploidy[people, None] == 1, copies[:, :1], copies[:, [0, -1]])
+    else:
+        copies = np.repeat(_dosage(record, allele)[people] / 2, 2)
+    if np.any(np.abs(copies - np.rint(copies)) > 1e-3):
+        raise UnphasedError
+    return np.nan_to_num(np.rint(copies), nan=-1).astype(np.int8).ravel()

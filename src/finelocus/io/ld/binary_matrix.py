@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource, from_triangle
-from finelocus.io.ld.source import damaged
 from finelocus.io.ld.variants import from_ids
+from finelocus.io.text import unreadable
 from finelocus.ld import check_matrix_size
 
 _UNREADABLE = (OSError, ValueError, EOFError, KeyError, BadZipFile, zlib.error)
@@ -38,7 +38,8 @@ class PlinkBinary(MatrixSource):
             if rows * (rows + 1) == 2 * count and _is_unit(self._values[self._starts + np.arange(rows)]):
                 self.size, self._square = rows, False
                 return
-        raise damaged(path, f"{length:,} bytes are no square or triangle of correlations with 1 on the diagonal")
+        cause = f"{length:,} bytes are no square or triangle of correlations with 1 on the diagonal"
+        raise unreadable(path, ValueError(cause))
 
     def _read(self, rows: Integers) -> tuple[NDArray[Any], Integers]:
         if self._square:
@@ -59,7 +60,7 @@ class NumpyMatrix(MatrixSource):
         try:
             self._matrix = np.load(path, mmap_mode="r")
         except _UNREADABLE as error:
-            raise damaged(path, error) from error
+            raise unreadable(path, error) from error
         self.size = _side(path, self._matrix.shape)
 
     def _read(self, rows: Integers) -> tuple[NDArray[Any], Integers]:
@@ -80,7 +81,7 @@ class NumpyArchive(MatrixSource):
         except InputError:
             raise
         except _UNREADABLE as error:
-            raise damaged(path, error) from error
+            raise unreadable(path, error) from error
         self.size = _side(path, self._matrix.shape)
 
     def _dense_matrix(self, archive: Any) -> NDArray[Any]:

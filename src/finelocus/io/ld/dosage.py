@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.errors import InputError
-from finelocus.io.ld.source import GenotypeSource, rows_of
+from finelocus.io.ld.genotype_source import GenotypeSource
+from finelocus.io.ld.source import rows_of
 from finelocus.io.ld.variants import named_columns, variant_table
 from finelocus.io.text import MISSING, open_table
 
@@ -34,6 +35,7 @@ class DosageTable(GenotypeSource):
         if not is_dosage_header(names := self._text.names):
             raise InputError(f"{path}: the header must stand just above the dosages. Remove the lines between them.")
         self._columns = named_columns(names[:10])
+        self.counts_alt = self._columns["counted_allele"].upper() == "ALT"
         people = [name for name in names if name not in self._columns.values() and not _is_descriptive(name)]
         self._set_people(pl.Series(people, dtype=pl.String))
         self.notes.append(f"{self.name} gives dosages of the allele in its column {self._columns['counted_allele']}.")

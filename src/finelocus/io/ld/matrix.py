@@ -8,15 +8,32 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finelocus.arrays import Integers
+from finelocus.arrays import Flags, Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.source import LDSource, Panel, crc32_of, labels_for, rows_of
 from finelocus.io.ld.variants import read_variant_list
-from finelocus.ld import MatrixLD, check_matrix_size
+from finelocus.ld import MAX_MATRIX_VARIANTS, MatrixLD, check_matrix_size
 
-_PACKING = {".gz", ".bgz", ".bin", ".npy", ".npz", ".txt", ".tsv", ".csv", ".ld", ".matrix", ".mat", ".vcor1"}
+_PACKING = {
+    ".gz",
+    ".bgz",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".bin",
+    ".npy",
+    ".npz",
+    ".txt",
+    ".tsv",
+    ".csv",
+    ".ld",
+    ".matrix",
+    ".mat",
+    ".vcor1",
+}
 _LISTS = (".vars", ".snps", ".snplist", ".variants")  # written for a matrix, so they must fit it
 _TABLES = (".z", ".bim", ".pvar")  # may be left from another step, so they are taken only if they fit
+_SMALL_MATRIX = 8_000  # variants
 UNSIGNED_REMEDY = "Fine-mapping needs signed r. Give the genotypes, or use plink --r or plink2 --r-unphased."
 
 
@@ -73,13 +90,27 @@ class MatrixSource(LDSource):
     def _read(self, rows: Integers) -> tuple[NDArray[Any], Integers]:
         """A square matrix that holds these variants, and their rows in it."""
 
-    def load(self, variants: pl.DataFrame) -> Panel:
+    def room_beside(self, n_variants: int) -> int:
+        """The matrix that is read may double in size, or reach a size that is small anyway."""
+        return max(min(max(int(1.4 * n_variants), _SMALL_MATRIX), MAX_MATRIX_VARIANTS) - n_variants, 0)
+
+    def load(self, variants: pl.DataFrame, untested: pl.DataFrame | None = None, *, phased: bool = True) -> Panel:
         check_matrix_size(len(variants), self.name)
-        matrix, index = self._read(rows_of(variants))
+        tested, further = rows_of(variants), rows_of(untested)
+        known = self._complete_beside(tested, further)
+        rows = np.union1d(tested, further[known])
+        matrix, index = self._read(rows)
         ld = MatrixLD(matrix, name=self.name)
         if _lacks_signs(ld.matrix):
             raise InputError(f"{self.name} has no negative value, so it holds r² or |r|. {UNSIGNED_REMEDY}")
-        return Panel(ld, index, crc32_of(self, (ld.matrix[row] for row in index)))
+        own, others = index[np.searchsorted(rows, tested)], np.full(len(further), -1)
+        others[known] = index[np.searchsorted(rows, further[known])]
+        columns = slice(None) if len(matrix) == self.size else own  # so that the sum is of the same values either way
+        return Panel(ld, own, others, crc32_of(self, (ld.matrix[row, columns] for row in own)))
+
+    def _complete_beside(self, tested: Integers, further: Integers) -> Flags:
+        """Which of the further rows the file has correlations for."""
+        return np.ones(len(further), bool)
 
 
 def _lacks_signs(matrix: NDArray[Any], sample: int = 300) -> bool:

@@ -1,6 +1,8 @@
 """PLINK's genotype files: .bed with .bim and .fam, and .pgen with .pvar and .psam."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finelocus.errors import InputError, require
-from finelocus.io.ld.source import ALLELES_PER_SITE, GenotypeSource, companion, damaged
-from finelocus.io.ld.variants import named_columns, read_variant_list, variant_table
-from finelocus.io.text import read_table
+from finelocus.errors import InputError, needs
+from finelocus.io.ld.genotype_source import ALLELES_PER_SITE, GenotypeSource, UnphasedError
+from finelocus.io.ld.source import companion
+from finelocus.io.ld.variant_store import VariantStore
+from finelocus.io.ld.variants import variant_blocks
+from finelocus.io.region import Region
+from finelocus.io.text import read_table, unreadable
 
 _BED_MAGIC = b"\x6c\x1b\x01"
 
@@ -26,73 +31,108 @@ def read_people(path: Path) -> pl.Series:
     return own if own.n_unique() == len(own) else table.to_series(0) + "_" + own
 
 
-class Bed(GenotypeSource):
+class _PlinkFiles(GenotypeSource):
+    """The list of variants is read when they are first asked for."""
+
+    def __init__(self, path: Path, variants: Path, people: Path) -> None:
+        super().__init__(path, path, variants, people)
+        self._set_people(read_people(people))
+        self._store = cache(lambda: VariantStore(self._listed_blocks()))  # shared with every subset of the people
+
+    @abstractmethod
+    def _listed_blocks(self) -> Iterator[pl.DataFrame]: ...
+
+    def _list_variants(self) -> pl.DataFrame:
+        return self._store().variants(None)
+
+    def variants(self, region: Region | None = None) -> pl.DataFrame:
+        return self._store().variants(region)
+
+    def span(self) -> Region | None:
+        return self._store().span()
+
+
+class Bed(_PlinkFiles):
     def __init__(self, path: Path) -> None:
-        bim, fam = companion(path, ".bim"), companion(path, ".fam")
-        super().__init__(path, path, bim, fam)
-        self._set_people(read_people(fam))
+        super().__init__(path, bim := companion(path, ".bim", ".bim.zst"), companion(path, ".fam"))
         self.notes.append(f"{self.name} counts the allele in column 5 of {bim.name}.")
         with path.open("rb") as file:
             if file.read(3) != _BED_MAGIC:
                 raise InputError(f"{path} is not a PLINK .bed file. Write it with plink --make-bed.")
-        expected = 3 + len(self.table) * ((self._people_in_file + 3) // 4)
-        if (length := path.stat().st_size) != expected:
-            raise InputError(
-                f"{path} has {length:,} bytes, but {len(self.table):,} variants of {self.n_people:,} people take "
-                f"{expected:,}. It is truncated, or its .bim or .fam belongs to another file. Restore all three."
-            )
+        self._length, self._bytes_each = path.stat().st_size, (self._people_in_file + 3) // 4
 
-    def _list_variants(self) -> pl.DataFrame:
-        return read_variant_list(self.files[1])
+    def _listed_blocks(self) -> Iterator[pl.DataFrame]:
+        count = 0
+        for block in variant_blocks(self.files[1]):
+            count += len(block)
+            yield block
+        if self._length != (expected := 3 + count * self._bytes_each):
+            raise InputError(
+                f"{self.name} has {self._length:,} bytes, but {count:,} variants of {self._people_in_file:,} people "
+                f"take {expected:,}. It is truncated, or its .bim or .fam belongs to another file. Restore all three."
+            )
 
     def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
         from bed_reader import open_bed
 
-        with open_bed(self.files[0], self._people_in_file, len(self.table), num_threads=1) as bed:
+        with open_bed(
+            self.files[0], self._people_in_file, (self._length - 3) // self._bytes_each, num_threads=1
+        ) as bed:
             for rows in self._row_groups(variants):
                 yield bed.read((self._kept, rows), dtype="int8")
 
 
-class Pgen(GenotypeSource):
+class Pgen(_PlinkFiles):
     """Each ALT allele of a site is one variant, counted against all the others."""
 
+    counts_alt = True
+
     def __init__(self, path: Path) -> None:
-        require("pgenlib", "formats", "Reading a .pgen file")
-        pvar, psam = companion(path, ".pvar", ".pvar.gz", ".pvar.zst", ".bim"), companion(path, ".psam", ".fam")
-        super().__init__(path, path, pvar, psam)
-        self._set_people(read_people(psam))
+        with needs("formats", "Reading a .pgen file"):
+            import pgenlib  # noqa: F401
+        pvar = companion(path, ".pvar", ".pvar.gz", ".pvar.zst", ".bim")
+        super().__init__(path, pvar, companion(path, ".psam", ".fam"))
         self.notes.append(f"{self.name} counts the ALT allele, with dosages where it has them.")
-        sites = _compressed_pvar(pvar) if pvar.suffix == ".zst" else read_variant_list(pvar)
-        alternatives = sites["counted_allele"].str.count_matches(",", literal=True).fill_null(0) + 1
-        self._sites, self._allele_counts = sites, alternatives.to_numpy() + 1
+        self._listed: dict[str, NDArray[np.uint8]] = {}  # filled with the list, for every subset of the people
+
+    def _listed_blocks(self) -> Iterator[pl.DataFrame]:
+        counts = []
+        for sites in variant_blocks(self.files[1]):
+            alternatives = sites["counted_allele"].str.count_matches(",", literal=True).fill_null(0) + 1
+            counts.append((alternatives.to_numpy() + 1).astype(np.uint8))
+            if counts[-1].max() > 2:
+                sites = sites.with_columns(pl.col("counted_allele").str.split(",")).explode("counted_allele")
+            allele = pl.int_range(pl.len()) - pl.col("row").search_sorted(pl.col("row")) + 1
+            yield sites.with_columns(row=pl.col("row") * ALLELES_PER_SITE + allele)
+        self._listed["alleles"] = np.concatenate(counts)
         with self._reader() as reader:
-            if reader.get_variant_ct() != len(sites):
+            if reader.get_variant_ct() != len(self._allele_counts):
                 raise InputError(
-                    f"{path} has {reader.get_variant_ct():,} variants, but {pvar} lists {len(sites):,}. "
-                    "Give the files that were written together."
+                    f"{self.name} has {reader.get_variant_ct():,} variants, but {self.files[1]} lists "
+                    f"{len(self._allele_counts):,}. Give the files that were written together."
                 )
 
-    def _list_variants(self) -> pl.DataFrame:
-        sites = self._sites
-        if self._allele_counts.max() > 2:
-            sites = sites.with_columns(pl.col("counted_allele").str.split(",")).explode("counted_allele")
-        run_start = pl.col("row").search_sorted(pl.col("row"))
-        allele = pl.int_range(pl.len()) - run_start + 1 if sites is not self._sites else 1
-        return sites.with_columns(row=pl.col("row") * ALLELES_PER_SITE + allele)
+    @property
+    def _allele_counts(self) -> NDArray[np.uint8]:
+        return self._listed["alleles"]
 
     def _reader(self) -> Any:
         import pgenlib
 
-        offsets = np.cumsum(np.append(0, self._allele_counts)) if self._allele_counts.max() > 2 else None
+        offsets = (
+            np.append(np.uintp(0), np.cumsum(self._allele_counts, dtype=np.uintp))
+            if self._allele_counts.max() > 2
+            else None
+        )
         try:
             return pgenlib.PgenReader(
                 bytes(self.files[0]),
                 raw_sample_ct=self._people_in_file,
                 sample_subset=self._kept.astype(np.uint32),
-                allele_idx_offsets=None if offsets is None else offsets.astype(np.uintp),
+                allele_idx_offsets=offsets,
             )
         except RuntimeError as error:
-            raise damaged(self.name, error) from error
+            raise unreadable(self.name, error) from error
 
     def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
         with self._reader() as reader:
@@ -112,10 +152,14 @@ class Pgen(GenotypeSource):
                 calls = dosages.astype(np.int8)
                 yield calls.T if np.array_equal(calls, dosages) else np.where(dosages < 0, np.nan, dosages).T
 
-
-def _compressed_pvar(path: Path) -> pl.DataFrame:
-    try:
-        lines = pl.scan_csv(path, separator="\t", comment_prefix="##", infer_schema=False, quote_char=None)
-        return variant_table(lines.select(**named_columns(lines.collect_schema().names())).collect())
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise damaged(path, error) from error
+    def _read_haplotypes(self, variants: pl.DataFrame) -> Iterator[NDArray[np.int8]]:
+        with self._reader() as reader:
+            if not reader.hardcall_phase_present():
+                raise UnphasedError
+            for rows, dosages in zip(self._row_groups(variants), self._read(variants), strict=True):
+                sites, alleles = np.divmod(rows, ALLELES_PER_SITE)
+                copies, phased = np.empty((len(rows), 2 * len(dosages)), np.int32), np.empty(dosages.T.shape, bool)
+                reader.read_alleles_and_phasepresent_list(sites.astype(np.uint32), copies, phased)
+                if dosages.dtype.kind == "f" or np.any((dosages.T == 1) & ~phased):
+                    raise UnphasedError
+                yield ((copies == alleles[:, None]).view(np.int8) - (copies < 0).view(np.int8)).T

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from copy import copy
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finelocus.arrays import Floats, Integers
+from finelocus.arrays import Flags, Floats, Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.variants import span, variant_table, within
 from finelocus.io.region import Region
-from finelocus.ld import BLOCK_CELLS, LD, GenotypeLD, MatrixLD
+from finelocus.ld import LD, GenotypeLD, HaplotypeLD, MatrixLD
+from finelocus.locus import MAX_VARIANTS
 
-MAX_GENOTYPES = 60_000_000_000  # people times variants in one locus, at a byte each
-ALLELES_PER_SITE = 256  # a pgen or BGEN row is its record's place times this, plus the allele's number
+MIN_PROXY_R2 = 0.25  # an untested variant that cannot reach this with any tested one is not loaded
 HASHED_WHOLE_BYTES = 1 << 28  # a larger file is known by its two ends and by the data read from it
 
 
@@ -32,12 +31,14 @@ class Panel:
 
     ld: LD
     index: Integers  # the row in ld of each variant asked for
+    untested: Integers  # the same for each further variant that was offered, or -1 if it was left out
     data_crc32: int | None = None  # of the values read, where the file is too large to hash whole
+    frequency: Floats | None = None  # of the counted allele, by row of ld, where a matrix comes with it
 
-    @property
-    def frequency(self) -> Floats:
-        """The frequency of each variant's counted allele, or NaN if there are no genotypes."""
-        return self.ld.frequency[self.index] if isinstance(self.ld, GenotypeLD) else np.full(len(self.index), np.nan)
+    def frequency_at(self, index: Integers) -> Floats:
+        """The frequency of the counted allele at these rows of ``ld``, or NaN if it is not known."""
+        frequency = self.ld.frequency if isinstance(self.ld, GenotypeLD) else self.frequency
+        return np.full(len(index), np.nan) if frequency is None else frequency[index]
 
 
 class LDSource(ABC):
@@ -47,10 +48,13 @@ class LDSource(ABC):
     n_people: int | None = None
     #: The format fixes which allele is counted. A matrix with a list of variants beside it only suggests so.
     signs_known = False
+    counts_alt = False  #: the counted allele is ALT, and the other is REF
+    knows_ref = False  #: and that REF is the reference genome's, not PLINK's guess
 
     def __init__(self, name: str | Path, *files: Path) -> None:
         self.name, self.files = str(name), list(files)
         self.notes: list[str] = []
+        self.warnings: list[str] = []
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -61,8 +65,24 @@ class LDSource(ABC):
     def _list_variants(self) -> pl.DataFrame: ...
 
     @abstractmethod
-    def load(self, variants: pl.DataFrame) -> Panel:
-        """The LD of these rows of the variant table, which must be distinct and in the table's order."""
+    def load(self, variants: pl.DataFrame, untested: pl.DataFrame | None = None, *, phased: bool = True) -> Panel:
+        """The LD of these rows of the variant table, which must be distinct and in the table's order.
+
+        ``untested`` are further rows, loaded if they could be close proxies. With ``phased``, a file that has
+        haplotypes gives them.
+        """
+
+    def room_beside(self, n_variants: int) -> int:
+        """How many untested variants can be loaded beside so many, with time and memory in proportion."""
+        return MAX_VARIANTS
+
+    def other_codings(self, rows: Integers) -> dict[str, Floats]:
+        """Other alleles that the file may count, for all it says: by name, -1 where that is not the listed one."""
+        return {}
+
+    def lacks_ld_among(self, rows: Integers) -> bool:
+        """Whether the file holds no correlation for some pair of these variants, which is then read as 0."""
+        return False
 
     def variants(self, region: Region | None = None) -> pl.DataFrame:
         """The variants in a region. A source without positions gives all of them."""
@@ -82,11 +102,13 @@ class LDSource(ABC):
         variants = self.variants(None if region is None else Region.parse(region))
         if variants.is_empty():
             raise InputError(f"{self.name} has no variant in {region}. Check the region and the genome build.")
-        return self.holding(variants)
+        held = self.holding(variants)
+        held.load(variants)
+        return held
 
     def holding(self, variants: pl.DataFrame) -> LDSource:
-        """A source of just these rows of the variant table, in memory."""
-        return LoadedSource(self, variants, self.load(variants))
+        """A source of just these rows of the variant table, which reads their LD only once."""
+        return LoadedSource(self, variants)
 
     @cached_property
     def is_large(self) -> bool:
@@ -95,18 +117,31 @@ class LDSource(ABC):
 
 
 class LoadedSource(LDSource):
-    """Variants whose LD is already in memory."""
+    """Variants whose LD is kept in memory."""
 
-    def __init__(self, origin: LDSource, variants: pl.DataFrame, panel: Panel) -> None:
+    def __init__(self, origin: LDSource, variants: pl.DataFrame) -> None:
         super().__init__(origin.name, *origin.files)
-        self.kind, self.n_people, self.signs_known = origin.kind, origin.n_people, origin.signs_known
-        self.notes, self._variants, self._panel = list(origin.notes), variants, panel
+        self.kind, self.n_people, self.notes = origin.kind, origin.n_people, list(origin.notes)
+        self.signs_known, self.counts_alt, self.warnings = origin.signs_known, origin.counts_alt, origin.warnings
+        self.knows_ref, self._origin, self._variants = origin.knows_ref, origin, variants
+        self._panels: dict[bool, Panel] = {}
 
     def _list_variants(self) -> pl.DataFrame:
-        return self._variants.with_columns(row=self._panel.index)
+        return self._variants
 
-    def load(self, variants: pl.DataFrame) -> Panel:
-        return Panel(self._panel.ld, rows_of(variants), self._panel.data_crc32)
+    def load(self, variants: pl.DataFrame, untested: pl.DataFrame | None = None, *, phased: bool = True) -> Panel:
+        if phased not in self._panels:
+            self._panels[phased] = whole = self._origin.load(self._variants, phased=phased)
+            self._panels.setdefault(isinstance(whole.ld, HaplotypeLD), whole)
+        whole, rows = self._panels[phased], rows_of(self._variants)
+        index, further = (whole.index[np.searchsorted(rows, rows_of(each))] for each in (variants, untested))
+        return replace(panel_of(whole.ld, index, further), data_crc32=whole.data_crc32, frequency=whole.frequency)
+
+    def other_codings(self, rows: Integers) -> dict[str, Floats]:
+        return self._origin.other_codings(rows)
+
+    def lacks_ld_among(self, rows: Integers) -> bool:
+        return self._origin.lacks_ld_among(rows)
 
 
 class ArraySource(LDSource):
@@ -120,81 +155,8 @@ class ArraySource(LDSource):
     def _list_variants(self) -> pl.DataFrame:
         return labels_for(self._ld.n_variants, self._variants, self.name, "ld_variants")
 
-    def load(self, variants: pl.DataFrame) -> Panel:
-        return Panel(self._ld, rows_of(variants))
-
-
-class GenotypeSource(LDSource):
-    """A file of genotypes. Subclasses list the people and variants, and read blocks."""
-
-    kind = "genotypes"
-    signs_known = True
-
-    def _set_people(self, people: pl.Series) -> None:
-        self.people = people  #: ids of the people kept, in file order
-        self.n_people = self._people_in_file = len(people)
-        self._kept = np.arange(len(people))
-
-    def subset(self, people: NDArray[np.integer]) -> GenotypeSource:
-        """The same source with only these people, given as rising indices into ``people``."""
-        chosen = copy(self)
-        chosen.people, chosen._kept, chosen.n_people = self.people.gather(people), self._kept[people], len(people)
-        chosen.files, chosen.notes = list(self.files), list(self.notes)
-        return chosen
-
-    @abstractmethod
-    def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
-        """Successive blocks of kept people by variants: int8 calls (missing < 0) or float32 dosages (missing NaN)."""
-
-    def blocks(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
-        """Counts of the counted allele, people by variants, a few variants at a time."""
-        if len(variants) * len(self.people) > MAX_GENOTYPES:
-            raise InputError(
-                f"{self.name}: {len(variants):,} variants of {len(self.people):,} people are over the limit of "
-                f"{MAX_GENOTYPES:,} genotypes. Narrow the region, or keep fewer people."
-            )
-        done = 0
-        try:
-            for block in self._read(variants):
-                done += block.shape[1]
-                yield block
-        except InputError:
-            raise
-        except (OSError, RuntimeError, ValueError) as error:
-            raise damaged(self.name, error) from error
-        if done != len(variants):
-            raise damaged(self.name, f"it gave {done} of {len(variants)} variants")
-
-    def load(self, variants: pl.DataFrame) -> Panel:
-        crc32 = 0 if self.is_large else None
-
-        def summed() -> Iterator[NDArray[Any]]:
-            nonlocal crc32
-            for block in self.blocks(variants):
-                crc32 = None if crc32 is None else zlib.crc32(np.ascontiguousarray(block.T).data, crc32)
-                yield block
-
-        ld = GenotypeLD.from_blocks(summed(), len(variants), name=self.name)
-        return Panel(ld, np.arange(len(variants)), crc32)
-
-    @property
-    def _block_width(self) -> int:
-        return max(1, BLOCK_CELLS // max(len(self.people), 1))
-
-    def _row_groups(self, variants: pl.DataFrame) -> Iterator[Integers]:
-        rows = rows_of(variants)
-        return (rows[start : start + self._block_width] for start in range(0, len(rows), self._block_width))
-
-    def _grouped(self, one_by_one: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """Gather the values of single variants, for everybody in the file, into blocks of the kept people."""
-        group: list[NDArray[Any]] = []
-        for values in one_by_one:
-            if group and (len(group) == self._block_width or values.dtype != group[0].dtype):
-                yield np.array(group).T
-                group = []
-            group.append(values if len(values) == len(self._kept) else values[self._kept])
-        if group:
-            yield np.array(group).T
+    def load(self, variants: pl.DataFrame, untested: pl.DataFrame | None = None, *, phased: bool = True) -> Panel:
+        return panel_of(self._ld, rows_of(variants), rows_of(untested))
 
 
 def crc32_of(source: LDSource, rows: Iterable[NDArray[Any]]) -> int | None:
@@ -204,8 +166,21 @@ def crc32_of(source: LDSource, rows: Iterable[NDArray[Any]]) -> int | None:
     return reduce(lambda total, row: zlib.crc32(np.ascontiguousarray(row).data, total), rows, 0)
 
 
-def rows_of(variants: pl.DataFrame) -> Integers:
-    return np.array(variants["row"].to_numpy(), np.int64)
+def rows_of(variants: pl.DataFrame | None) -> Integers:
+    return np.array([] if variants is None else variants["row"].to_numpy(), np.int64)
+
+
+def panel_of(ld: LD, index: Integers, untested: Integers) -> Panel:
+    """The panel of LD that is already in memory."""
+    if isinstance(ld, GenotypeLD):
+        untested = np.where(could_be_proxies(ld.frequency[untested], ld.frequency[index]), untested, -1)
+    return Panel(ld, index, untested)
+
+
+def could_be_proxies(frequency: Floats, tested: Floats) -> Flags:
+    """Which variants are not too rare. With minor-allele frequencies p < q, r² is at most about p / q."""
+    minor = np.minimum(tested, 1 - tested)
+    return np.minimum(frequency, 1 - frequency) >= MIN_PROXY_R2 * minor[minor > 0].min(initial=0.5)
 
 
 def labels_for(size: int, variants: pl.DataFrame | None, matrix: str, listing: str | Path) -> pl.DataFrame:
@@ -218,10 +193,6 @@ def labels_for(size: int, variants: pl.DataFrame | None, matrix: str, listing: s
             "Give the list that was written with this matrix."
         )
     return variants
-
-
-def damaged(name: str | Path, cause: object) -> InputError:
-    return InputError(f"{name} is truncated or damaged ({str(cause).strip()}). Copy or write it again.")
 
 
 def companion(path: Path, *suffixes: str) -> Path:

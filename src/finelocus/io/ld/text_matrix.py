@@ -15,18 +15,16 @@ from finelocus.arrays import Integers
 from finelocus.errors import InputError
 from finelocus.io.ld.matrix import MatrixSource
 from finelocus.io.ld.variants import from_ids
-from finelocus.io.text import MISSING, read_blocks
+from finelocus.io.text import MISSING, find_separator, is_value, read_blocks, split_fields
 from finelocus.ld import check_matrix_size
 
 _OPENING_LINES = 12
 _BATCH_VALUES = 1 << 18  # small enough to stay in cache
-_NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
 _FILLER = b" \t,;"
-_MISSING = {mark.encode() for mark in MISSING}
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _MatrixLayout:
     separator: bytes  # a space stands for any run of spaces and tabs
     first_line: int  # of the numbers, counted from 1
     header: list[str] | None
@@ -75,46 +73,36 @@ def _lines(path: Path, block_bytes: int = 1 << 20) -> Iterator[tuple[int, bytes]
                 yield number, line
 
 
-def _fields(line: bytes, separator: bytes) -> list[bytes]:
-    return line.split() if separator == b" " else [field.strip() for field in line.split(separator)]
-
-
-def _is_value(field: bytes) -> bool:
-    return field in _MISSING or _NUMBER.fullmatch(field) is not None
-
-
-def _find_layout(path: Path) -> _Layout:
+def _find_layout(path: Path) -> _MatrixLayout:
     opening = list(islice((item for item in _lines(path, 1 << 16) if item[1].strip(_FILLER)), _OPENING_LINES))
     if not opening:
         raise InputError(f"{path} is empty. Check the step that wrote it.")
-    last = opening[-1][1].strip(b" ")
-    separator = next((mark for mark in (b";", b"\t") if mark in last.rstrip(b"\t") or mark * 2 in last), b" ")
-    if separator == b" " and b"," in last and all(field.endswith(b",") for field in last.split()[:-1]):
-        separator = b","
-    rows = [_fields(line, separator) for _, line in opening]
-    named = not _is_value(rows[-1][0]) or _is_counting([row[0] for row in rows[-3:]])
+    lines = [line.decode(errors="replace") for _, line in opening]
+    separator = find_separator(lines)
+    rows = [split_fields(line, separator) for line in lines]
+    named = not is_value(rows[-1][0]) or _is_counting([row[0] for row in rows[-3:]])
 
-    def holds_numbers(row: list[bytes]) -> bool:
+    def holds_numbers(row: list[str]) -> bool:
         values = [field for field in row[named:] if field][:50]
         if not values:  # a variant with no correlations, or a title in a spreadsheet
             return named and row is not rows[0]
-        return 2 * sum(map(_is_value, values)) > len(values) and not (named and not row[0]) and not _is_counting(values)
+        return 2 * sum(map(is_value, values)) > len(values) and not (named and not row[0]) and not _is_counting(values)
 
     top = next(
-        (i for i, row in enumerate(rows) if holds_numbers(row) and (named or _is_value(row[0]) or len(row) > 3)), None
+        (i for i, row in enumerate(rows) if holds_numbers(row) and (named or is_value(row[0]) or len(row) > 3)), None
     )
     if top is None:
         raise InputError(f"{path} is not a matrix of numbers. Give signed correlations, or a file of genotypes.")
-    header = [field.decode(errors="replace").lstrip("# ") for field in rows[top - 1] if field] if top else None
-    return _Layout(separator, opening[top][0], header, named)
+    header = [field.lstrip("# ") for field in rows[top - 1] if field] if top else None
+    return _MatrixLayout(separator.encode(), opening[top][0], header, named)
 
 
-def _is_counting(fields: list[bytes]) -> bool:
+def _is_counting(fields: list[str]) -> bool:
     """Whether these are distinct whole numbers past 1, as labels can be and correlations cannot."""
-    return all(map(bytes.isdigit, fields)) and len(set(fields)) == len(fields) > 1 and max(map(int, fields)) > 1
+    return all(map(str.isdecimal, fields)) and len(set(fields)) == len(fields) > 1 and max(map(int, fields)) > 1
 
 
-def _parse(path: Path, layout: _Layout) -> tuple[NDArray[np.float32], list[str]]:
+def _parse(path: Path, layout: _MatrixLayout) -> tuple[NDArray[np.float32], list[str]]:
     separator, names = layout.separator, []
     numbers: list[int] = []
     widths: list[int] = []

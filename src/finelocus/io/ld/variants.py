@@ -1,6 +1,6 @@
 """The table in which every LD source lists its variants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -27,6 +27,9 @@ COLUMN_NAMES = {
     "counted_allele": ("counted_allele", "counted", "effect_allele", "ea", "a1", "allele1", "alt"),
     "other_allele": ("other_allele", "nea", "oa", "a2", "allele2", "a0", "allele0", "ref", "alt"),
 }
+#: rs1_A_G, as ieugwasr labels a matrix, or rs1_A and rs1_A(/G), as PLINK's --recode A heads its columns
+_ALLELE = r"([ACGTNID]+|<[^>]+>|[-*])"
+_LABEL = rf"^(.+?)(?:[_:]{_ALLELE}[_:/]{_ALLELE}|_{_ALLELE}(?:\(/{_ALLELE}\))?)$"
 BIM_COLUMNS = ("chromosome", "variant_id", "genetic_position", "position", "counted_allele", "other_allele")
 
 
@@ -48,12 +51,24 @@ def variant_table(columns: pl.DataFrame) -> pl.DataFrame:
 
 
 def from_ids(ids: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """Variants known by name alone. Names such as 19:45411941:T:C give the position and alleles too."""
+    """Variants known by name alone. Names such as 19:45411941:T:C give the position and alleles, and rs1_A_G these."""
     table = pl.Series("variant_id", ids, pl.String).to_frame()
     parts = table.select(**parse_ids(pl.col("variant_id"))).rename(
         {"first": "other_allele", "second": "counted_allele"}
     )
-    return variant_table(table if parts["position"].has_nulls() else table.hstack(parts))
+    if not parts["position"].has_nulls():
+        return variant_table(table.hstack(parts))
+    label = table["variant_id"].str.extract_groups(_LABEL).struct.unnest()
+    if label["1"].has_nulls():
+        return variant_table(table)
+    return variant_table(
+        table.hstack(label.select(counted_allele=pl.coalesce("2", "4"), other_allele=pl.coalesce("3", "5")))
+    )
+
+
+def without_alleles(ids: pl.Series) -> pl.Series:
+    """rs1 for rs1_A_G."""
+    return ids.str.replace(_LABEL, "${1}")
 
 
 def named_columns(names: Sequence[str]) -> dict[str, str]:
@@ -71,21 +86,33 @@ def read_variant_list(path: Path) -> pl.DataFrame:
     if path.suffix == ".parquet":
         frame = pl.read_parquet(path)
         return _completed(frame.select(**_require_names(path, frame.columns)))
-    table = open_table(path)
+    return _completed(pl.concat(variant_blocks(path)))
+
+
+def variant_blocks(path: Path) -> Iterator[pl.DataFrame]:
+    """The variant table of a text file, some thousands of rows at a time."""
+    table, count = open_table(path), 0
     if table.has_header and named_columns(table.names):
         sources = _require_names(path, table.names)
     else:
         table = open_table(path, header=False)
         sources = _unnamed_columns(path, table.names)
-    blocks = []
+    flips = "flip" in table.names and {"counted_allele", "other_allele"} <= sources.keys()
     for block in table.blocks():
-        rows = block.read(sources.values()).select(**sources)
+        rows = block.read(sources.values()).select(**sources).with_row_index("row", count)
+        if flips:  # a FINEMAP matrix counts the other allele of these rows
+            flip = pl.when(block.read(["flip"]).to_series() == "1")
+            rows = rows.with_columns(
+                counted_allele=flip.then("other_allele").otherwise("counted_allele"),
+                other_allele=flip.then("counted_allele").otherwise("other_allele"),
+            )
         if "position" in sources:
             rows = rows.with_columns(as_numbers(rows["position"], path))
-        blocks.append(variant_table(rows))
-    if not blocks:
+        if len(rows):
+            count += len(rows)
+            yield variant_table(rows)
+    if count == 0:
         raise InputError(f"{path} lists no variants. Check the step that wrote it.")
-    return _completed(pl.concat(blocks).drop("row"))
 
 
 def _require_names(path: Path, names: Sequence[str]) -> dict[str, str]:
