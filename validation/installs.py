@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-VCF = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tp1\n"
 
 
 def run(*words, folder, status=0):
@@ -52,8 +51,8 @@ def check(python, source, folder):
     try:
         said = run(venv / "bin/finelocus", "example", folder=folder)
         assert "Plotly" in (out / "report.html").read_text(encoding="utf-8")
-        (folder / "panel.vcf").write_text(VCF)
-        fit = ("fit", out / "input/sumstats.tsv", "--ld", "panel.vcf", "--out", "refused")
+        (folder / "panel.bcf").touch()
+        fit = ("fit", out / "input/sumstats.tsv", "--ld", "panel.bcf", "--out", "refused")
         assert 'pip install ".[formats]"' in run(venv / "bin/finelocus", *fit, folder=folder, status=2)
         assert {p for p in files_in(venv).items() if p[0].is_file()} <= set(before.items())
     finally:

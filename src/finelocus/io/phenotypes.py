@@ -158,17 +158,24 @@ def _cells(table: Any, people: pl.Series | None = None) -> tuple[pl.DataFrame, p
     """A table as text, and its column names."""
     if isinstance(table, str | Path):
         layout = open_table(table)
-        has_header = layout.has_header or _starts_with_names(table)
-        if people is not None and 0 < overlap(pl.Series(layout.names), people) == overlap(
-            pl.Series(layout.names[:1]), people
-        ):
-            has_header = False  # a person's row that holds only words
-        cells = read_table(table, header=has_header)
+        names = pl.Series(layout.names)
+        if people is not None and 0 < overlap(names[:2], people) == overlap(names, people):
+            cells = _below_header(read_table(table, header=False), people)  # a person's row of words looks like one
+        else:
+            cells = read_table(table, header=layout.has_header or _starts_with_names(table))
     else:
         is_indexed = hasattr(table, "iloc") and (table.index.name or table.index.dtype.kind not in "iu")
         frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table, include_index=bool(is_indexed))
         cells = frame.select(pl.all().cast(pl.String))
     return cells, pl.Series(cells.columns)
+
+
+def _below_header(rows: pl.DataFrame, people: pl.Series) -> pl.DataFrame:
+    """Take the first row as the names of the columns, unless it is a person's."""
+    top = pl.Series(rows.row(0), dtype=pl.String)
+    if overlap(top[:2], people) or top.n_unique() < len(top):
+        return rows
+    return rows[1:].rename({old: new for old, new in zip(rows.columns, top, strict=True) if new})
 
 
 def _starts_with_names(path: str | Path) -> bool:

@@ -195,3 +195,38 @@ def test_each_further_allele_of_a_bgen_record(tmp_path, indexed):
     assert source.variants()["counted_allele"].to_list() == ["C", "T", "G", "C", "T"]
     np.testing.assert_array_equal(values(source).T, [[1, 1, 0], [0, 1, 2], [0, 1, 2], [1, 1, 0], [0, 1, 2]])
     np.testing.assert_array_equal(values(source, Region("1", 6, 6)).T, [[1, 1, 0], [0, 1, 2]])
+
+
+@pytest.mark.parametrize("kind", ["vcf", "bcf"])
+def test_whole_dosages_with_missing_calls(tmp_path, kind):
+    path = write_vcf(tmp_path / "x.vcf", [("1", 5, "a", "A", "C", ["0/1:1", "./.:.", "1/1:2", "1/1:."])], "GT:DS")
+    path.write_text(path.read_text().replace("Type=Float", "Type=Integer"))
+    if kind == "bcf":
+        with (
+            pysam.VariantFile(path) as old,
+            pysam.VariantFile(path := tmp_path / "x.bcf", "wb", header=old.header) as new,
+        ):
+            new.write(next(old))
+    np.testing.assert_array_equal(values(open_ld(path)).T, [[1, np.nan, 2, 2]])
+
+
+@pytest.mark.parametrize("kind", ["bed", "pgen"])
+def test_a_list_of_variants_too_long_to_hold(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("finelocus.io.ld.variant_store.HELD_VARIANTS", 3)
+    monkeypatch.setattr("finelocus.io.text.files.BLOCK_BYTES", 70)
+    source = open_ld(WRITERS[kind](tmp_path))
+    assert source.variants(REGION).drop("row").rows() == VARIANTS[2:8].rows()
+    assert source.span() == Region("1", *VARIANTS["position"][[0, -1]])
+    np.testing.assert_array_equal(values(source, REGION), EXPECTED[:, 2:8])
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("Out of memory")])
+@pytest.mark.parametrize(("kind", "reader"), [("bgen", "bgen.BgenReader"), ("pgen", "pgenlib.PgenReader")])
+def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch, kind, reader, error):
+    def fail(*arguments, **options):
+        raise error
+
+    path = WRITERS[kind](tmp_path)
+    monkeypatch.setattr(reader, fail)
+    with pytest.raises(MemoryError):
+        values(open_ld(path))

@@ -242,3 +242,15 @@ def test_a_list_with_an_unreadable_position(tmp_path):
     (tmp_path / "list.tsv").write_text("SNP\tBP\na\t999\nb\t1,001\n")
     with pytest.raises(InputError, match=r"list\.tsv: position holds '1,001'"):
         open_ld(tmp_path / "x.ld", ld_variants=tmp_path / "list.tsv")
+
+
+@pytest.mark.parametrize("ending", ["xz", "zst", "bz2"])
+def test_other_compressions_keep_their_companion(tmp_path, ending):
+    from xopen import xopen
+
+    with xopen(tmp_path / f"x.unphased.vcor1.{ending}", "wb", threads=0) as file:
+        file.write(b"1\t-0.5\n-0.5\t1\n")
+    (tmp_path / "x.unphased.vcor1.vars").write_text("rs1\nrs2\n")
+    source = open_ld(tmp_path / f"x.unphased.vcor1.{ending}")
+    assert source.variants()["variant_id"].to_list() == ["rs1", "rs2"]
+    assert source.load(source.variants()).ld.matrix[0, 1] == -0.5
