@@ -19,12 +19,13 @@ from finelocus.results.parts import SMALLEST_SHARE
 from finelocus.results.settings import Settings
 from finelocus.results.signals import Candidates
 
-MIN_COUNT_WEIGHT = 0.004  # for a count's details to be worked out
+MIN_COUNT_WEIGHT = 0.02  # for a count's details to be worked out
 CONFIGURATIONS_PER_COUNT = 25
-CONFIGURATION_POINTS = 192
+CONFIGURATION_POINTS = 16, 512  # of the lattice for a Bayes factor: the least, and what is shared out by probability
 MIN_HITS = 30  # draws of the listed configurations, for their frequency to set the scale of their probabilities
 REVISITS = 96  # configurations, shared among the counts
 MIN_REVISITS = 6
+MIN_COUNT_SHARE = 0.05
 MIN_EFFECT_PIP = 1e-3
 SMALL_LOCUS = 200  # in which every variant's effect is reported
 MIN_SIGNAL_MASS = 0.03
@@ -89,6 +90,9 @@ def work_out(given: DeferredDetails) -> Details:
     cache, work = model.workspace()
     work.random[0] = settings.seed % 2**63
     for k, draws in _revisited(evidence, counts).items():
+        # Only the counts that account for some of a variant's PIP bear on its effect.
+        share = counts[k] * evidence.inclusion[k, model.variants[wanted]]
+        rows = np.flatnonzero((share >= MIN_COUNT_SHARE * pip[model.variants[wanted]]) | (len(model) <= SMALL_LOCUS))
         # A lone effect owes nothing to the LD, so its interval is not widened for the LD's noise.
         terms = (
             model.terms if k > 1 else build_model(study, settings.effect_prior, settings.weights, tempered=False).terms
@@ -96,11 +100,11 @@ def work_out(given: DeferredDetails) -> Details:
         slots = np.zeros((len(draws), k, 2), np.int64)
         slots[..., 0] = place[draws]
         moments, work = (
-            np.zeros((len(wanted), 3, terms.prior.mixture.shape[1])),
+            np.zeros((len(rows), 3, terms.prior.mixture.shape[1])),
             work._replace(odds=terms.prior.mixture[0].copy()),
         )
-        revisit(terms, cache, work, slots, signal, np.empty((4, MAX_COUNT)), wanted, moments, by_signal, scans)
-        effects[k] = _summaries(moments, units * np.sqrt(study.tempering if k > 1 else 1))
+        revisit(terms, cache, work, slots, signal, np.empty((4, MAX_COUNT)), wanted[rows], moments, by_signal, scans)
+        effects[k, rows] = _summaries(moments, units[rows] * np.sqrt(study.tempering if k > 1 else 1))
 
     log_bf = by_signal / np.maximum(scans, 1)[:, None] - model.terms.log_weight
     orientation = study.sign[in_study]
@@ -164,7 +168,9 @@ def _top_configurations(
         )
         top = np.argsort(-promise, kind="stable")[:CONFIGURATIONS_PER_COUNT]
         members = place[distinct[top]]
-        log_bf = log_bayes_factors(model, members, np.full(len(top), CONFIGURATION_POINTS))
+        share = frequency[top] if len(model) > SMALL_LOCUS else np.ones(len(top))
+        points = CONFIGURATION_POINTS[0] + CONFIGURATION_POINTS[1] * np.minimum(share, 1 / 3)
+        log_bf = log_bayes_factors(model, members, points.astype(np.int64))
         log_share = model.terms.log_weight[members].sum(axis=1) - log_total_weight[k]
         mass = np.exp(log_share + log_bf - np.max(log_share + log_bf))
         if exact:

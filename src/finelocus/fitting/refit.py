@@ -8,6 +8,7 @@ from finelocus.fitting.arguments import checked_settings
 from finelocus.fitting.joint import fit_joint, model_of
 from finelocus.fitting.single import fit_study, run_engine
 from finelocus.fitting.union import resampled_union
+from finelocus.locus import Locus
 from finelocus.priors.configuration import ConfigurationPrior
 from finelocus.results.data import Design
 from finelocus.results.fit import Fit
@@ -39,13 +40,20 @@ def sampled_again(fit: Fit, **changes: Any) -> Fit:
     return resampled_union(fit, model, settings, run_engine(model, settings))
 
 
-def _changed(fit: Fit, changes: dict[str, Any]) -> Settings:
+def require_data(fit: Fit) -> None:
+    """Refuse a fit whose data cannot be fitted again."""
     if fit.is_part:
         raise InputError("This fit is one study's part of a joint fit. Change the priors of the joint fit instead.")
+    for locus in fit.data.loci:  # a matrix is not copied, so its owner may have written to it since
+        if isinstance(locus, Locus) and locus.ld_changed():
+            raise InputError(f"The matrix {locus.ld_name} has changed since the fit. Build the Locus again.")
+
+
+def _changed(fit: Fit, changes: dict[str, Any]) -> Settings:
+    require_data(fit)
     arguments = dict(vars(fit.settings))
     if unknown := changes.keys() - arguments:
         raise InputError(f"refit cannot change {', '.join(sorted(unknown))}. Choose from {', '.join(arguments)}.")
-    fit.data.require_unchanged()
     if isinstance(changes.get("count_prior"), ConfigurationPrior):
         arguments["weights"] = None
     return checked_settings(fit.data, **arguments | changes)

@@ -85,12 +85,6 @@ class FitData:
         stack.check_shared()
         return stack
 
-    def require_unchanged(self) -> None:
-        """A matrix is not copied, so its owner may have written to it since."""
-        for locus in self.loci:
-            if isinstance(locus, Locus) and getattr(locus, "ld_changed", bool)():
-                raise InputError(f"The matrix {locus.ld_name} has changed since the fit. Build the Locus again.")
-
     def __getstate__(self) -> dict[str, Any]:
         """A large matrix stays behind, and the copy depends on the input files as a saved fit does."""
         loci = tuple(

@@ -52,7 +52,7 @@ class Details:
             variants = self.effect_variants[usable]
             pip, mean = posterior.pip[variants], (weight * effects[..., 0]).sum(axis=0)
             variance = (weight * (effects[..., 1] + (effects[..., 0] - mean) ** 2)).sum(axis=0)
-            intervals = np.array([_intervals(weight[:, j], effects[:, j, 2:], pip[j]) for j in range(len(pip))]).T
+            intervals = _intervals(weight, effects[..., 2:].astype(float), pip)
             averaged = pip * mean, np.sqrt(pip * variance + pip * (1 - pip) * mean**2)
             columns[:, variants] = [mean, np.sqrt(variance), *intervals[:2], *averaged, *intervals[2:]]
         return dict(zip(EFFECT_COLUMNS, columns, strict=True))
@@ -83,14 +83,22 @@ class DeferredDetails:
         return Details, tuple(vars(self.details).values())
 
 
-def _intervals(weight: Floats, quantiles: Singles, pip: float) -> list[float]:
-    """The interval of a mixture over counts; then that of the same with mass 1 - pip at 0."""
-    weight, quantiles = weight[weight > 0], quantiles[weight > 0]
-    grid = np.sort(quantiles.ravel())
-    cdf = weight @ [np.interp(grid, knots, QUANTILES, 0, 1) for knots in quantiles]
-    lower, upper = np.interp(INTERVAL, cdf, grid)
-    if pip < INTERVAL[0]:
-        return [lower, upper, 0, 0]
-    below = np.interp([level / pip for level in INTERVAL], cdf, grid, right=np.inf)
-    above = np.interp([1 - (1 - level) / pip for level in INTERVAL], cdf, grid, left=-np.inf)
-    return [lower, upper, *np.where(below < 0, below, np.maximum(above, 0))]
+def _intervals(weight: Floats, quantiles: Floats, pip: Floats) -> list[Floats]:
+    """Each variant's interval under a mixture over counts; then that of the same with mass 1 - pip at 0."""
+    main = quantiles[weight.argmax(axis=0), np.arange(len(pip))]
+    quantiles = np.where(weight[..., None] > 0, quantiles, main)
+    grid, levels = np.sort(np.hstack(list(quantiles)), axis=1), np.tile(QUANTILES, (len(pip), 1))
+    cdf = np.einsum("kj,kjg->jg", weight, [_interpolated(grid, knots, levels, 0, 1) for knots in quantiles])
+    ends, chance = np.array(INTERVAL), np.maximum(pip, 1e-300)[:, None]
+    given = _interpolated(np.tile(ends, (len(pip), 1)), cdf, grid, grid[:, :1], grid[:, -1:])
+    below = _interpolated(ends / chance, cdf, grid, grid[:, :1], np.inf)
+    above = _interpolated(1 - (1 - ends) / chance, cdf, grid, -np.inf, grid[:, -1:])
+    return [*given.T, *np.where(chance < INTERVAL[0], 0, np.where(below < 0, below, np.maximum(above, 0))).T]
+
+
+def _interpolated(x: Floats, xp: Floats, fp: Floats, left: Floats | float, right: Floats | float) -> Floats:
+    """``np.interp`` for each row."""
+    place = np.clip((x[..., None] >= xp[:, None]).sum(axis=2), 1, xp.shape[1] - 1)
+    x0, x1, f0, f1 = (np.take_along_axis(values, place + step, 1) for values in (xp, fp) for step in (-1, 0))
+    inside = f0 + (f1 - f0) * (np.clip(x, x0, x1) - x0) / np.maximum(x1 - x0, 1e-300)
+    return np.where(x < xp[:, :1], left, np.where(x > xp[:, -1:], right, inside))

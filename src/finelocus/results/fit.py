@@ -197,9 +197,15 @@ class Fit:
         return bool(self.pip_mcse.max() <= target and self.posterior.rough_mass <= MAX_ROUGH_MASS)
 
     @property
+    def supported(self) -> bool:
+        """Whether the samples reach every count that matters under the count prior, and give converged PIPs."""
+        possible = np.isfinite(self._log_prior + self.evidence.log_evidence).any()
+        return bool(possible and not self._cap_binds and self.converged)
+
+    @property
     def well_sampled(self) -> bool:
-        """Whether the fit converged, and every variant that matters is a candidate for a set."""
-        return self.converged and np.delete(self.pip, self.candidates.variants).max(initial=0) < MAX_PIP_OUTSIDE
+        """Whether, besides, every variant that matters is a candidate for a set."""
+        return self.supported and np.delete(self.pip, self.candidates.variants).max(initial=0) < MAX_PIP_OUTSIDE
 
     @property
     def _cap_binds(self) -> bool:
@@ -245,8 +251,7 @@ class Fit:
         """The fit under another count prior, or None if the stored samples cannot support that prior."""
         settings = replace(self.settings, count_prior=as_count_prior(prior))
         fit = replace(self, settings=settings, is_reweighted=True, saved_sensitivity=None)
-        possible = not self.is_part and np.isfinite(fit._log_prior + self.evidence.log_evidence).any()
-        return fit if possible and not fit._cap_binds and fit.well_sampled else None
+        return fit if not self.is_part and fit.well_sampled else None
 
     def with_count_prior(self, prior: CountPrior | str | ArrayLike) -> Fit:
         """The fit under another count prior: reweighted where the samples support it, and sampled anew where not."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from finelocus.arrays import Floats
 from finelocus.engines.enumeration import log_bayes_factors
 from finelocus.fitting.joint import model_of
+from finelocus.fitting.refit import require_data
 from finelocus.results.evidence import normalised, plausible_counts
 from finelocus.results.fit import Fit
 
@@ -34,7 +35,7 @@ class EffectScales:
     """Some of a fit's draws, ready to be weighed under any τ. It needs the fit's data."""
 
     def __init__(self, fit: Fit) -> None:
-        fit.data.require_unchanged()
+        require_data(fit)
         evidence, self.fit = fit.evidence, fit
         self._log_mass = fit.settings.count_prior.log_pmf(evidence.cap, fit.n_variants) + evidence.log_evidence
         effort, k = plausible_counts(self._log_mass), np.arange(evidence.cap + 1)

@@ -182,7 +182,8 @@ class _Runs:
         for fit in self.samples:
             if prior == fit.settings.count_prior:
                 return fit, AS_FITTED if fit is self.fit else "refit", None
-            if reweighted := Fit.reweighted(replace(fit, settings=replace(fit.settings, engine=REWEIGHTING)), prior):
+            settings = replace(fit.settings, count_prior=prior, engine=REWEIGHTING)
+            if not fit.is_part and (reweighted := replace(fit, settings=settings, is_reweighted=True)).supported:
                 return reweighted, "reweighted" if fit is self.fit else "refit", None
         bounded = self._bounded(prior)
         self.samples.append(sampled_again(self.fit, count_prior=bounded, engine=SHORT_RUN))
