@@ -88,6 +88,7 @@ CONFIGURATIONS = [(), *((j,) for j in range(6)), *((j, k) for j in range(6) for 
         fl.ConfigurationPrior(COUNTS, 6, {1: WEIGHTS, 2: 3 * WEIGHTS}),
         fl.ConfigurationPrior([0.5, 0.5], 6, {1: WEIGHTS}),
         fl.ConfigurationPrior.from_table({c: PRODUCT.probability(c) for c in CONFIGURATIONS}, 6),
+        fl.ConfigurationPrior.from_table({c: PRODUCT.probability(c) / 0.3 for c in CONFIGURATIONS[7:]}, 6),
     ],
 )
 def test_a_configuration_prior_gives_bayes_rule(prior):

@@ -45,6 +45,8 @@ def checked_settings(
         if count_prior.n_variants != rows.shape[1]:
             raise InputError(f"{count_prior} does not suit {rows.shape[1]:,} variants. Build it for that number.")
         count_prior, weights = count_prior.count_prior, count_prior.product_weights()
+        if weights is None and _own_weights(loci, rows) is not None:  # its equal shares override a column of weights
+            weights = np.ones(rows.shape[1])
     weights = _own_weights(loci, rows) if weights is None else _aligned(weights, loci, rows)
     return Settings(
         count_prior=DEFAULT_COUNT_PRIOR if count_prior is None else as_count_prior(count_prior),

@@ -289,15 +289,15 @@ class _TablePrior(ConfigurationPrior):
         return len(self._masses[k]) if k < len(self._masses) else 0
 
     def product_weights(self) -> Floats | None:
-        # Under product weights, a share's log is a sum over the members, and a constant for the count.
-        listed = [members for members in self._table if members]
-        if not listed:
+        if not (listed := [members for members in self._table if members]):
             return None
-        design = np.zeros((len(listed), self.n_variants + len(self._masses)))
-        for row, members in zip(design, listed, strict=True):
-            row[[*members, self.n_variants + len(members)]] = 1
-        solution = np.linalg.lstsq(design, np.log([self._table[members] for members in listed]))[0]
-        weights = np.exp(solution[: self.n_variants]) * (self.inclusion > 0)
+        # Under product weights, the mean log mass of the sets of k that hold a variant is linear in its log weight.
+        k, possible = min(map(len, listed)), self.inclusion > 0
+        smallest = [members for members in listed if len(members) == k]
+        held, log_mass = np.ravel(smallest), np.repeat(np.log([self._table[members] for members in smallest]), k)
+        mean = np.bincount(held, log_mass, self.n_variants) / np.maximum(np.bincount(held, None, self.n_variants), 1)
+        slope = 1 - (k - 1) / (possible.sum() - 1) if k < possible.sum() else 1
+        weights = np.exp(np.where(possible, (mean - mean[possible].max()) / slope, -np.inf))
         with warnings.catch_warnings(action="ignore"):
             product = ConfigurationPrior(self.count_prior, self.n_variants, weights)
         if any(abs(product.log_share(members) - self.log_share(members)) > 10 * SUM_TOLERANCE for members in listed):
