@@ -264,6 +264,7 @@ def _along_chromosome(fit: Fit, ax: Axes) -> Floats:
         return np.arange(table.height, dtype=float)
     chromosome = table["chromosome"].filter(fit.used)[0]
     ax.set_xlabel(f"Position on chromosome {chromosome} (Mb)" if chromosome else "Position (Mb)", **VERBATIM)
+    ax.locator_params(axis="x", nbins=6)
     ax.ticklabel_format(axis="x", useOffset=False)
     return np.where(table["chromosome"].eq_missing(chromosome), table["position"].to_numpy() / 1e6, np.nan)
 

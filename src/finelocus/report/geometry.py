@@ -45,6 +45,5 @@ def ld_with_lead(fit: Fit, signal: Signal) -> tuple[Floats, int | None]:
     if not (rows := np.flatnonzero(details.signal_groups == signal.group)).size:
         return np.full(len(fit.pip), np.nan), None
     r2 = details.signal_ld[rows[0]].astype(np.float64) ** 2
-    own = fit.candidates.variants[fit.candidates.group == signal.group]
-    anchor = int(own[np.nan_to_num(r2[own]).argmax()])
+    anchor = int(details.signal_leads[rows[0]])
     return r2, signal.lead if r2[signal.lead] >= SAME_R2 * r2[anchor] else anchor

@@ -1,6 +1,6 @@
 """The page for one locus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from finelocus.sensitivity.spread import Sensitivity
 MAX_VARIANTS = 100_000  # in one locus's page
 MIN_VARIANTS = 100  # that outline a locus in a page that holds many
 MAX_LISTED = 25  # rows in a table that is not paged
+MANY_VARIANTS, MAX_LISTED_BRIEFLY = 1000, 8  # a view with room for fewer variants has shorter tables
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def locus_view(
         n_shown=len(data["variants"]),
         n_dropped=np.count_nonzero(~fit.used),
         statuses=statuses,
-        members={s.number: fit.variants[s.best_set.members[:MAX_LISTED]].to_dicts() for s in fit.signals},
+        members=_members(fit, MAX_LISTED if max_variants >= MANY_VARIANTS else MAX_LISTED_BRIEFLY),
         flagged=sorted(fit.ld_check.flagged, key=lambda flag: -flag.chi2)[:MAX_LISTED],
         ld_origin=methods.ld_origin(fit),
         sampler=methods.sampler(fit),
@@ -101,6 +102,20 @@ def locus_view(
         is_combined=fit.is_combined,
     )
     return View(Markup(html), data)
+
+
+def _members(fit: Fit, most: int) -> dict[int, list[dict[str, Any]]]:
+    """Each signal's leading members. Effects are slow to summarise, so only theirs are."""
+    listed, details = {s.number: s.best_set.members[:most].tolist() for s in fit.signals}, fit.details
+    rows = [row for own in listed.values() for row in own]
+    wanted = np.isin(details.effect_variants, rows)
+    few = replace(details, effect_variants=details.effect_variants[wanted], effects=details.effects[:, wanted])
+    numbers = few.effect_columns(fit.evidence, fit.posterior) | {"pip": fit.pip}
+    described = dict(zip(rows, fit.inputs[rows].to_dicts(), strict=True))
+    return {
+        number: [described[row] | {name: float(values[row]) for name, values in numbers.items()} for row in own]
+        for number, own in listed.items()
+    }
 
 
 def default_title(fit: Fit) -> str:

@@ -50,7 +50,8 @@ def _plotly() -> Markup:
 
 @jinja2.pass_context
 def _shown(context: jinja2.runtime.Context, value: Any) -> Any:
-    return without_folders(value, context.get("inputs", ())) if type(value) is str else value
+    may_hold_path = type(value) is str and ("/" in value or "\\" in value)
+    return without_folders(value, context.get("inputs", ())) if may_hold_path else value
 
 
 _TEMPLATES = jinja2.Environment(

@@ -45,7 +45,7 @@ def locus_data(fit: Fit, truth: Integers, max_variants: int) -> dict[str, Any]:
         "flagged": np.searchsorted(kept, flagged),
         "known": np.searchsorted(kept, known),
         "truth": np.searchsorted(kept, truth),
-        "unfollowed": np.flatnonzero(np.isin(kept, np.setdiff1d(movable, followed))),
+        "unfollowed": np.flatnonzero((reach[kept] >= SMALLEST_PIP) & ~np.isin(kept, followed)),
         "spec": fit.settings.count_prior.spec if not fit.is_part else None,
         "significant": neg_log10_p(np.array([GENOME_WIDE_Z]))[0],
     } | (
@@ -98,11 +98,20 @@ def _variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
 
 
 def _kept(fit: Fit, notable: Integers, max_variants: int) -> Integers:
+    """The outline is in three parts: the strongest variants, the strongest of each stretch, and an even sample."""
     size = len(fit.pip)
     if size <= max_variants:
         return np.arange(size)
-    strongest = np.argsort(-np.nan_to_num(np.abs(fit.inputs["z"].to_numpy())), kind="stable")[: max_variants // 2]
-    return np.unique(np.concatenate([notable, strongest, np.linspace(0, size - 1, max_variants // 2).astype(int)]))
+    strength, third = np.nan_to_num(np.abs(fit.inputs["z"].to_numpy())), max_variants // 3
+    by_strength, along = (
+        np.argsort(-strength, kind="stable"),
+        np.argsort(fit.inputs["position"].to_numpy(), kind="stable"),
+    )
+    stretch = np.empty(size, int)
+    stretch[along] = np.arange(size) * third // size
+    peaks = by_strength[np.unique(stretch[by_strength], return_index=True)[1]]
+    even = along[np.linspace(0, size - 1, third).astype(int)]
+    return np.unique(np.concatenate([notable, by_strength[:third], peaks, even]))
 
 
 def _evidence(fit: Fit, followed: Integers) -> dict[str, Any]:

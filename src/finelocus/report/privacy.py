@@ -19,8 +19,6 @@ def without_folders(text: str, inputs: Iterable[Mapping[str, Any]] = ()) -> str:
 
     The ``inputs`` of a provenance are found whatever their names hold, and other paths by their form.
     """
-    if "/" not in text and "\\" not in text:
-        return text
     for path in {PureWindowsPath(recorded["path"]) for recorded in inputs}:  # which reads either separator
         folders, stem = "", re.escape(path.name.partition(".")[0])
         for folder in path.parts[:-1]:

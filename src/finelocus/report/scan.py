@@ -20,7 +20,7 @@ from finelocus.results.pvalues import neg_log10_p
 from finelocus.sensitivity.spread import Sensitivity
 
 SMALL_SCAN = 50  # loci, up to which those without a signal have a view too
-VARIANTS_PER_VIEW, VARIANTS_PER_PAGE = 2000, 60_000  # beside those that matter to a result
+VARIANTS_PER_VIEW, VARIANTS_PER_PAGE = 2000, 80_000  # beside those that matter to a result
 MAX_VIEW_BYTES = 100_000_000  # of all views together, which a browser still opens at once
 MAX_UNMAPPED = 10_000  # the strongest are listed
 
