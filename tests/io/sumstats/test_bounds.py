@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from finelocus import InputError
+from finelocus import InputError, read_locus
 from finelocus.io.sumstats import load_sumstats, require_strongest
 
 Z = 60 * 0.93 ** np.abs(np.arange(61) - 30.3) * np.where(np.arange(61) % 3, 1, -1)
@@ -50,6 +50,13 @@ def test_a_peak_without_z_is_refused(way):
     assert table["status"][30].startswith("dropped")
     with pytest.raises(InputError, match=r"gwas gives no z for \d+ of its strongest variants"):
         require_strongest(table, "gwas")
+
+
+def test_only_the_locus_with_the_bound_is_refused():
+    frame = pl.DataFrame({"CHR": 1, "BP": np.arange(61) + 1, "BETA": Z * SE, "P": P, "N": 200_000})
+    assert read_locus(frame, np.eye(10), region="1:1-10").z == pytest.approx(Z[:10])
+    with pytest.raises(InputError, match="strongest variants"):
+        read_locus(frame, np.eye(21), region="1:20-40")
 
 
 @pytest.mark.parametrize("rescue", RESCUES)

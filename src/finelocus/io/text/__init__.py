@@ -1,7 +1,6 @@
 """Text files, plain or compressed, and the delimited tables in them."""
 
 from finelocus.io.text.files import check_complete, check_utf8_name, plain_name, read_blocks, unreadable
-from finelocus.io.text.files import check_complete as is_gzip
 from finelocus.io.text.layout import MISSING, find_separator, is_value, split_fields
 from finelocus.io.text.table import TOTALS, Block, TextTable, as_numbers, open_table, read_table
 
@@ -14,7 +13,6 @@ __all__ = [
     "check_complete",
     "check_utf8_name",
     "find_separator",
-    "is_gzip",
     "is_value",
     "open_table",
     "plain_name",
