@@ -74,7 +74,7 @@ def test_a_locus_that_fails_the_ld_check_has_a_sensitivity_but_teaches_no_prior(
     assert result.loci["ld_check"].to_list() == ["fail"]
     assert "geometric:1" in result.table("sensitivity")["prior"]
     assert result.learned_count_prior is None
-    assert any("LD check failed at 1 of the 1" in warning for warning in result.summary["warnings"])
+    assert result.summary["warnings"][0].startswith(f"The statistics contradict the LD at {result.loci['locus'][0]}.")
 
 
 def test_the_learned_prior_undoes_selection():

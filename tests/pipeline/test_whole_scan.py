@@ -1,5 +1,7 @@
 import errno
+import multiprocessing
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -8,15 +10,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
 import finelocus as fl
 from finelocus.cli import main
+from finelocus.io.output import read_table
 from finelocus.pipeline import merge_scan, plan_scan, reprior_scan, run_scan, scan
 from finelocus.pipeline.lock import locked
 from finelocus.pipeline.task import Fitter
-from finelocus.pipeline.workers import Worker
+from finelocus.pipeline.workers import Pool
 
 OPTIONS = {"in_sample": True, "report": False}
 
@@ -35,18 +39,47 @@ def test_each_locus_is_the_fit_of_its_region(study, finished):
     name = finished.loci["locus"][1]
     fit = finished.fit(name)
     alone = fl.finemap(fl.read_locus(study.sumstats, study.ld, region=name, in_sample=True), seed=fit.settings.seed)
-    assert np.array_equal(fit.pip, alone.pip)
-    assert np.array_equal(finished.table("variants").filter(locus=name)["pip"], alone.pip)
+    assert np.allclose(fit.pip, alone.pip, rtol=0, atol=4e-6)  # the step to which a stored probability is rounded
+    assert np.array_equal(finished.table("variants").filter(locus=name)["pip"], fit.pip)
     assert np.array_equal(fit.refit().pip, alone.pip)
     assert finished.table("sensitivity").filter(locus=name).drop("locus").equals(alone.sensitivity().table)
+    assert np.array_equal(pickle.loads(pickle.dumps(fit)).refit().pip, alone.pip)
 
 
-def test_a_dask_cluster_gives_the_same_files(study, finished, tmp_path):
+def test_the_text_has_the_variants_that_matter_and_parquet_has_all(study, finished, tmp_path):
+    every, lazy = finished.table("variants"), finished.variants().collect()
+    assert every["variant_id"].equals(study.table["variant_id"].head(120))
+    assert lazy["variant_id", "z"].equals(every["variant_id", "z"])
+    assert np.allclose(lazy["pip"], every["pip"])
+    types = finished.summary["columns"]["variants"]
+    is_lead = pl.col("variant_id").is_in(finished.loci["lead"].implode())
+    matter = every.filter((pl.col("pip") >= 0.01) | pl.col("credible_set").is_not_null() | is_lead)
+    assert len(matter) < 60
+    assert read_table(finished.folder / "variants.tsv", types).equals(matter)
+    out = shutil.copytree(finished.folder, tmp_path / "out")
+    assert invoke("scan", "merge", out, "--all-variants", "--no-report").exit_code == 0
+    assert read_table(out / "variants.tsv", types).equals(every)
+
+
+def test_a_script_needs_no_main_guard(study, finished, tmp_path):
+    call = f"fl.scan({str(study.sumstats)!r}, {str(study.ld)!r}, 'out', **{OPTIONS})"
+    (tmp_path / "script.py").write_text(f"import finelocus as fl\nprint('ran')\n{call}\n")
+    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("ran\n", "")
+    assert files(tmp_path / "out") == files(finished.folder)
+
+
+def test_a_dask_cluster_is_waited_for_and_gives_the_same_files(study, finished, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     local["scheduler_kwargs"]["dashboard"] = False
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster:
+        told = []
+        monkeypatch.setattr(
+            "finelocus.pipeline.cluster.log.warning", lambda text: told.append(text) or cluster.scale(2)
+        )
         scan(study.sumstats, study.ld, tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
+    assert ["has no workers" in text for text in told] == [True]
     assert files(tmp_path) == files(finished.folder)
 
 
@@ -62,11 +95,19 @@ def test_a_killed_run_resumes_on_two_workers_to_the_same_files(study, finished, 
 
 
 def test_a_killed_worker_fails_one_locus(study, finished, tmp_path, monkeypatch):
-    fit = Worker.fit
+    scheduled, before = Pool._scheduled, set(multiprocessing.active_children())
+
+    def kill_the_first(pool, number):
+        task = scheduled(pool, number)
+        if number == 0:
+            while not task.running():  # after which the worker still has its kernels to load
+                time.sleep(0.001)
+            (worker,) = set(multiprocessing.active_children()) - before
+            worker.kill()
+        return task
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Worker, "fit", lambda self, number, limit: (number == 0 and self.kill()) or fit(self, number, limit)
-        )
+        patch.setattr(Pool, "_scheduled", kill_the_first)
         result = scan(study.sumstats, study.ld, tmp_path, **OPTIONS)
     assert result.loci["status"].to_list() == ["failed", "ok", "ok"]
     assert "killed by signal 9" in result.loci["reason"][0]
@@ -150,12 +191,16 @@ def test_a_full_disk_keeps_finished_loci(finished, tmp_path, monkeypatch):
 def test_no_significant_variant_gives_the_same_columns(study, finished, tmp_path):
     study.table.filter(chromosome="4").write_csv(tmp_path / "null.tsv", separator="\t")
     assert invoke("scan", tmp_path / "null.tsv", "--ld", study.ld, "--out", tmp_path / "out").exit_code == 0
+    assert "no variant has p below 5e-08. The strongest has p =" in (tmp_path / "out/report.html").read_text()
     for table in finished.folder.glob("*.tsv"):
         assert (tmp_path / "out" / table.name).read_text().splitlines() == table.read_text().splitlines()[:1]
 
 
 def test_reprior_reweights_every_locus(finished, tmp_path):
     result = reprior_scan(finished.folder, "learned", tmp_path, report=False)
+    assert any("rest on only 3 loci" in warning for warning in result.summary["warnings"])
+    with pytest.raises(fl.InputError, match="results of another scan"):
+        reprior_scan(finished.folder, "poisson:2", tmp_path, report=False)
     for name in finished.loci["locus"]:
         before, after = finished.fit(name), result.fit(name)
         assert np.allclose(after.count_prior[:3], finished.learned_count_prior.parameters[:3], atol=1e-3)

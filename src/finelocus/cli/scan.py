@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from finelocus.cli import options as shared
-from finelocus.cli.console import announce_compilation, say, show_table, suggest, warn
+from finelocus.cli.console import announce_compilation, progress, say, show_table, suggest, warn
 from finelocus.cli.options import PATH
+from finelocus.cli.studies import SeveralStudies, joining, joint_options, studies, study_names
 from finelocus.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_SHOWN = 10
 LOGGED_STEPS = 20  # lines of progress, where there is no terminal for a bar
 AS_GIVEN = (
-    *("region", "columns", "trait", "ld_variants", "keep", "r", "coverage", "seed", "overwrite", "sensitivity"),
+    *("ld", "region", "columns", "trait", "ld_variants", "keep", "r", "coverage", "seed", "overwrite", "sensitivity"),
     *("p_threshold", "window_bp", "max_width_bp", "keep_mhc", "regions", "cis_window_bp", "trait_positions"),
     *("phenotypes", "covariates", "covariate_names", "sample_map"),
 )
@@ -33,7 +33,7 @@ def _distance(name: str, default: int, text: str) -> shared.Decorator:
 
 folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 planning = shared.together(
-    click.argument("sumstats", type=PATH, required=False),
+    click.argument("sumstats", type=PATH, nargs=-1),
     click.option(
         "--ld",
         type=PATH,
@@ -58,8 +58,14 @@ planning = shared.together(
         "--trait-positions", type=PATH, metavar="FILE", help="Each molecular trait's chromosome and position."
     ),
     _distance("--cis-window-bp", 1_000_000, "The reach of a trait's locus on each side of its position."),
-    *(shared.study, shared.reading, shared.priors, shared.engine),
+    *(shared.study, shared.reading, shared.priors, shared.engine, joining),
     click.option("--sensitivity/--no-sensitivity", default=True, help="Whether to try each locus under other priors."),
+)
+merging = shared.together(
+    click.option(
+        "--all-variants", is_flag=True, help="Write every variant to variants.tsv, not only those that matter."
+    ),
+    shared.report,
 )
 running = shared.together(
     click.option("--workers", default=1, show_default=True, metavar="N", help="The number of local processes."),
@@ -68,19 +74,20 @@ running = shared.together(
 )
 
 
-@click.command("scan")
+@click.command("scan", cls=SeveralStudies)
 @planning
 @running
-@shared.report
-def whole(sumstats: Path | None, ld: Path, out: Path, **options: Any) -> None:
+@merging
+def whole(out: Path, all_variants: bool, **options: Any) -> None:
     """Fine-map every locus of a study. Running the command again resumes.
 
-    SUMSTATS is a genome-wide file of summary statistics, or a file of many molecular traits. To use priors learned
-    from the study, give --count-prior learned or --tau estimate.
+    SUMSTATS is a genome-wide file of summary statistics, or a file of many molecular traits. Several files are
+    fitted together, as traits or as ancestries. To use priors learned from the study, give --count-prior learned or --tau estimate.
 
     \b
       finelocus scan gwas.tsv.gz --ld 'panel.chr{chromosome}.bed' --workers 8 --out results
       finelocus scan --phenotypes expression.bed.gz --covariates pcs.tsv --ld study.bed --out eqtl
+      finelocus scan eur.tsv.gz --ld eur.bed --n 50000 afr.tsv.gz --ld afr.bed --n 9000 --ancestries --out both
 
     For array jobs and workflow managers, the same work comes in three steps, each with its own --help:
 
@@ -92,22 +99,22 @@ def whole(sumstats: Path | None, ld: Path, out: Path, **options: Any) -> None:
     from finelocus.pipeline import scan
 
     keywords = _plan_options(options) | _run_options(options) | shared.save_options(options)
-    announce_compilation()
-    with _progress() as progress:
-        result = scan(sumstats, ld, out, progress=progress, **keywords)
+    with _progress("Reading the study") as count:
+        result = scan(out=out, progress=count, all_variants=all_variants, **keywords)
     _finish(result, out)
 
 
-@click.command("plan")
+@click.command("plan", cls=SeveralStudies)
 @planning
-def plan(sumstats: Path | None, ld: Path, out: Path, **options: Any) -> None:
+def plan(out: Path, **options: Any) -> None:
     """Read the study and choose its loci, but fit none."""
     from finelocus.pipeline import LEARNED, plan_scan
 
     keywords = _plan_options(options)
     if LEARNED in (keywords["count_prior"], keywords["effect_prior"]):
         raise InputError("Priors are learned from a finished scan. Plan this one under the defaults, then use reprior.")
-    made = plan_scan(sumstats, ld, out, **keywords)
+    with progress("Reading the study"):
+        made = plan_scan(out=out, **keywords)
     say(f"{made.loci['batch'].count():,} loci to fit, in {made.n_batches:,} batches. Run each part, then merge:")
     suggest("scan", "run", out, "--part", 1, "--parts", max(min(made.n_batches, 100), 1))
     suggest("scan", "merge", out)
@@ -126,9 +133,8 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
         raise InputError("--part and --parts go together. Give both, as in --part 7 --parts 100.")
     share: dict[str, Any] = {} if part is None else {"part": part, "parts": parts}
     planned = Plan.load(folder)
-    announce_compilation()
-    with _progress() as progress:
-        outcomes = run_scan(planned, progress=progress, **share | _run_options(options))
+    with _progress("Starting", then="Finishing") as count:
+        outcomes = run_scan(planned, progress=count, **share | _run_options(options))
     failed = {planned.loci["locus"][outcome.number]: outcome.failure for outcome in outcomes if outcome.failure}
     say(f"Loci: {len(outcomes) - len(failed):,} fitted, {len(failed):,} failed.")
     _exit_if_failed(failed)
@@ -136,13 +142,15 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
 
 @click.command("merge")
 @folder_argument
-@shared.report
+@merging
 @click.option("--overwrite", is_flag=True, help="Replace tables that have been edited.")
-def merge(folder: Path, overwrite: bool, **options: Any) -> None:
+def merge(folder: Path, overwrite: bool, all_variants: bool, **options: Any) -> None:
     """Write the tables and the report. A locus that has not finished is listed as failed."""
     from finelocus.pipeline import merge_scan
 
-    _finish(merge_scan(folder, overwrite=overwrite, **shared.save_options(options)), folder)
+    with progress("Writing the tables and the report"):
+        result = merge_scan(folder, overwrite=overwrite, all_variants=all_variants, **shared.save_options(options))
+    _finish(result, folder)
 
 
 class ScanOrStep(click.Command):
@@ -162,9 +170,8 @@ def reprior_whole_scan(folder: Path, spec: str, out: Path, **options: Any) -> No
     """What ``finelocus reprior`` does with a scan."""
     from finelocus.pipeline import reprior_scan
 
-    announce_compilation()
-    with _progress() as progress:
-        result = reprior_scan(folder, _count_prior({"count_prior": spec}), out, progress=progress, **options)
+    with _progress("Reading the scan") as count:
+        result = reprior_scan(folder, _count_prior({"count_prior": spec}), out, progress=count, **options)
     _finish(result, out)
 
 
@@ -175,16 +182,25 @@ def _count_prior(options: shared.Options) -> Any:
 
 
 def _plan_options(options: shared.Options) -> dict[str, Any]:
+    """The keywords of ``plan_scan``, but for ``out``."""
     from finelocus.pipeline import LEARNED
+    from finelocus.pipeline.settings import of_all_studies
 
-    if options["dataset"] is not None:
+    files = options["sumstats"] or (None,)
+    by_study = studies(len(files), options)
+    if by_study[0]["dataset"] is not None:
         raise InputError("--dataset picks one locus from a FINEMAP master file. Use it with finelocus fit.")
+    each = [{name: own[name] for name in AS_GIVEN} | shared.locus_options(own) for own in by_study]
+    names = study_names(files, by_study, options["names"]) if len(files) > 1 else options["names"]
     effect_prior = shared.effect_prior(options)
+    chosen = click.get_current_context().get_parameter_source("count_prior") != click.core.ParameterSource.DEFAULT
     return {
-        **{name: options[name] for name in AS_GIVEN},
-        **shared.locus_options(options),
+        **of_all_studies(each),
+        **joint_options(names, options),
+        "sumstats": files if len(files) > 1 else files[0],
+        "ancestries": options["ancestries"],
         "covariate_names": options["covariate_names"] or None,
-        "count_prior": _count_prior(options),
+        "count_prior": _count_prior(options) if chosen else None,
         "effect_prior": LEARNED if options["tau"] == shared.ESTIMATE else effect_prior,
         "engine": shared.chosen_engine(options),
     }
@@ -195,28 +211,23 @@ def _run_options(options: shared.Options) -> dict[str, Any]:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal, and a few lines in a log."""
-    if not sys.stderr.isatty():
+def _progress(doing: str, then: str = "Writing the tables and the report") -> Iterator[Callable[[int, int], None]]:
+    """Show what comes before the loci, their number, and what comes after."""
+    announce_compilation()
+    with progress(doing) as status:
 
-        def log(done: int, total: int) -> None:
-            if done == total or done % max(total // LOGGED_STEPS, 1) == 0:
-                say(f"{done:,} of {total:,} loci done", err=True)
+        def count(done: int, total: int) -> None:
+            status.step("Fitting loci" if done < total else then)
+            if done < total:
+                status(done, total)
 
-        yield log
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-        task = bar.add_task("Reading", total=None)
-        yield lambda done, total: bar.update(task, description="Fitting", completed=done, total=total)
+        yield count
 
 
 def _finish(result: Scan, out: Path) -> None:
     summary, counts = result.summary, result.summary["n_loci"]
-    if result.loci.is_empty() and result.plan.record["sumstats"]:
-        say(f"No usable variant has p below {result.plan.settings.threshold:g}, so there are no loci.")
+    for note in summary["notes"] if result.studies else ():
+        say(note)
     say("Loci: {ok:,} fitted, {skipped:,} skipped, {failed:,} failed.".format(**counts))
     say(f"Credible sets: {summary['n_credible_sets']:,}.")
     if counts["ok"]:
@@ -239,6 +250,8 @@ def _show_learned(learned: dict[str, Any]) -> None:
         )
     if tau := learned["tau"]:
         say(f"The τ used was {tau['used']:.3g}. {tau['note']}")
+    if learned.get("caution"):
+        say(learned["caution"])
 
 
 def _exit_if_failed(failed: dict[str, str]) -> None:

@@ -97,9 +97,9 @@ def column_types(table: pl.DataFrame) -> dict[str, str]:
     }
 
 
-def json_text(record: Any) -> str:
+def json_text(record: Any, *, indent: int | None = 2) -> str:
     """Strict JSON, in which NaN and infinity are null."""
-    return json.dumps(_plain(record), indent=2, allow_nan=False) + "\n"
+    return json.dumps(_plain(record), indent=indent, allow_nan=False) + "\n"
 
 
 def _plain(value: Any) -> Any:

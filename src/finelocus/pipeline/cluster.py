@@ -1,17 +1,22 @@
 """Run batches on a dask cluster. Each of its threads lends a batch to a worker process, as a local run does."""
 
+import logging
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from finelocus import __version__
-from finelocus.errors import InputError, require
+from finelocus.errors import InputError, needs
 from finelocus.pipeline.plan import Plan
 from finelocus.pipeline.workers import Outcome, Pool, record
 
 CONNECT_SECONDS = 20
+POLL_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
 
 _pools: dict[str, Pool] = {}  # on a dask worker, by run
 _lock = threading.Lock()
@@ -20,7 +25,8 @@ _lock = threading.Lock()
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
     """A client for an address or a cluster. A client that is given is left open."""
-    distributed = require("distributed", "cluster", "Running on a dask cluster")
+    import distributed
+
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
@@ -35,14 +41,15 @@ def connected(scheduler: Any) -> Iterator[Any]:
 def run_on_cluster(
     plan: Plan, batches: list[list[int]], time_limit: float, scheduler: Any, report: Callable[[Outcome], None]
 ) -> None:
-    distributed = require("distributed", "cluster", "Running on a dask cluster")
+    with needs("cluster", "Running on a dask cluster"):
+        import distributed
 
     run = uuid.uuid4().hex
     common = {"run": run, "folder": str(plan.folder), "plan_id": plan.record["id"], "time_limit": time_limit}
     with connected(scheduler) as client:
         futures = dict(zip(client.map(_run_batch, batches, pure=False, **common), batches, strict=True))
         try:
-            for future in distributed.as_completed(futures, loop=client.loop):
+            for future in _finishing(distributed.as_completed(futures, loop=client.loop), client):
                 try:
                     outcomes = future.result()
                 except distributed.KilledWorker:
@@ -61,6 +68,21 @@ def run_on_cluster(
             with suppress(Exception):  # the cluster may be gone, and its worker processes with it
                 client.cancel(list(futures))
                 client.run(_end_run, run)
+
+
+def _finishing(tasks: Any, client: Any) -> Iterator[Any]:
+    """Tasks as they finish. Workers may be waiting in a queue of jobs, so a lack of them is told but is no error."""
+    had_workers = True
+    while not tasks.is_empty():
+        yield from (finished := tasks.next_batch(block=False))
+        if not finished:
+            has_workers = bool(client.nthreads())
+            if had_workers and not has_workers:
+                log.warning(
+                    "The dask cluster has no workers. The scan will wait for some: start them with dask worker."
+                )
+            had_workers = has_workers
+            time.sleep(POLL_SECONDS)
 
 
 def _run_batch(numbers: list[int], run: str, folder: str, plan_id: str, time_limit: float) -> list[Outcome]:

@@ -49,7 +49,7 @@ def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome:
     loci = []
     for batch, members in enumerate(batched(windows)):
         values = pl.DataFrame({window.name: table.trait(window.name) for window in members})
-        values.write_parquet(work / f"{batch_name(batch)}.parquet", compression="lz4")
+        values.write_parquet(work / f"{batch_name(batch)}.parquet")
         loci += [locus_row(window, batch) for window in members]
     notes = [f"The traits are from {table.name}, with the covariates: {', '.join(used) or 'none'}."]
     return Layout(pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), notes=notes, warnings=warnings + table.warnings)

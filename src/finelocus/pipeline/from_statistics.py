@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,32 +10,41 @@ import numpy as np
 import polars as pl
 
 from finelocus.errors import InputError
+from finelocus.io.output import workspace
 from finelocus.io.region import Region
 from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.overlap import check_shared, genome_wide_correlation
 from finelocus.pipeline.places import read_cis_windows, read_regions
-from finelocus.pipeline.plan import HIT_SCHEMA, LOCI_SCHEMA, NUMBER, Layout, batch_name, batched, locus_row
-from finelocus.pipeline.settings import ScanSettings
-from finelocus.pipeline.spool import ROW, Spool, inside, significant
+from finelocus.pipeline.plan import HIT_SCHEMA, LOCI_SCHEMA, NUMBER, Layout, batch_name, batched, locus_row, of_study
+from finelocus.pipeline.settings import ScanSettings, ScanStudy
+from finelocus.pipeline.spool import ROW, Spool, inside, overview, significant
 from finelocus.pipeline.windows import Hits, Window, cis_window, find_windows, fixed_window, genome_order, name_of
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP
 
 NOT_SIGNIFICANT = "no variant passes --p-threshold"
+NO_TRAIT = pl.lit(None, pl.String).alias("trait")
 
 
-def lay_out_statistics(files: Mapping[str, str], settings: ScanSettings, genome: Genome, work: Path) -> Layout:
-    """Write each batch's statistics under ``work``."""
+def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], work: Path) -> Layout:
+    """Write each batch's statistics under ``work``. With several studies, a locus may come from any."""
+    files, settings = studies[0].files, studies[0].settings
     regions = read_regions(files["regions"]) if "regions" in files else None
     cis = read_cis_windows(files["trait_positions"], settings.cis_window_bp) if "trait_positions" in files else None
-    with tempfile.TemporaryDirectory(dir=work) as temporary:
-        spool = Spool(files["sumstats"], Path(temporary), settings, genome)
-        spans = spool.spans.group_by("trait", "chromosome").agg(pl.col("start").min(), pl.col("end").max())
-        if spans["trait"].n_unique() == 1 and cis is None:
-            spans, spool.hits = (table.with_columns(trait=pl.lit(None, pl.String)) for table in (spans, spool.hits))
-        elif spans["trait"].has_nulls():
-            raise InputError(f"{files['sumstats']} has rows that name no trait. Give every row its trait.")
+    genome = next((genome for genome in genomes if genome.blocks), genomes[0])  # whose blocks bound the loci
+    with workspace(work) as temporary:
+        spools = [
+            _spool(*pair, temporary / str(place)) for place, pair in enumerate(zip(studies, genomes, strict=True))
+        ]
+        if cis is not None and not any(spool.has_traits for spool in spools):
+            for spool in spools:
+                spool.has_traits = not spool.spans["trait"].has_nulls()
+        notes = [study.says(note) for study, spool in zip(studies, spools, strict=True) for note in spool.about.notes]
+        warnings = [study.says(w) for study, spool in zip(studies, spools, strict=True) for w in spool.about.warnings]
+        correlation = _overlap(spools, settings, notes) if settings.names else None
+        spans = _spans(spools)
         if regions is None and cis is None:
             cis = _spans_as_windows(spans)
-        warnings = list(spool.about.warnings)
+        hits = [spool.hits if spool.has_traits else spool.hits.with_columns(NO_TRAIT) for spool in spools]
         if regions is not None:
             windows, outside = _given(regions, spans, genome), f"outside the regions of {files['regions']}"
         elif cis is not None:
@@ -44,19 +52,49 @@ def lay_out_statistics(files: Mapping[str, str], settings: ScanSettings, genome:
             warnings += unplaced_traits(traits, cis, files["sumstats"], files.get("trait_positions", ""))
             windows = [cis_window(trait, cis[trait], settings, genome) for trait in traits if trait in cis]
             outside = "outside the cis window, or of a trait with no position"
+        elif len({spool.has_traits for spool in spools}) > 1:
+            raise InputError(
+                "One file holds several genome-wide traits, and another does not. Choose one with --trait."
+            )
         else:
-            windows, outside = _around_hits(spool.hits, settings, genome), "outside every locus"
+            windows, outside = _around_hits(pl.concat(hits), settings, genome), "outside every locus"
         windows.sort(key=lambda window: (genome_order(window.region), window.name))
         filtered = settings.p_threshold is not None and cis is not None
-        loci, held = _cut_out(windows, spool, settings, work, filtered)
+        loci, held = _cut_out(windows, spools, settings, work, filtered)
 
     if cis is not None:
         passed_over = float((loci["skip"] == NOT_SIGNIFICANT).sum()) if filtered else None
     else:
-        passed_over = _passed_over(loci, spool.n_rows)
-    about = {name: value for name, value in vars(spool.about).items() if name != "table"}
-    left_out = _left_out(spool.hits, held, loci, outside)
-    return Layout(loci, left_out, spool.overview(), passed_over, about, list(spool.about.notes), warnings)
+        passed_over = _passed_over(loci, max(spool.n_rows for spool in spools))
+    about = [{name: value for name, value in vars(spool.about).items() if name != "table"} for spool in spools]
+    left_out = [of_study(_left_out(*own, loci, outside), s.name) for s, *own in zip(studies, hits, held, strict=True)]
+    sumstats = about if settings.names else about[0]
+    return Layout(loci, pl.concat(left_out), overview(spools), passed_over, sumstats, correlation, notes, warnings)
+
+
+def _spool(study: ScanStudy, genome: Genome, folder: Path) -> Spool:
+    with study.named_in_errors():
+        spool = Spool(study.files["sumstats"], folder, study.settings, genome)
+        if spool.has_traits and spool.spans["trait"].has_nulls():
+            raise InputError(f"{study.files['sumstats']} has rows that name no trait. Give every row its trait.")
+    return spool
+
+
+def _overlap(spools: list[Spool], settings: ScanSettings, notes: list[str]) -> list[list[float]] | None:
+    """Check that the studies can be joined, and settle the correlation of traits. That of genes differs by gene."""
+    samples = [spool.sample for spool in spools]
+    check_shared(samples, settings.names)
+    if settings.ancestries or settings.trait_correlation is not None or any(spool.has_traits for spool in spools):
+        return settings.trait_correlation
+    matrix, note = genome_wide_correlation(samples, settings.names)
+    notes.append(note)
+    return None if matrix is None else matrix.tolist()
+
+
+def _spans(spools: list[Spool]) -> pl.DataFrame:
+    """Where each trait was tested, on each chromosome. A file of one trait follows any that have many."""
+    spans = [spool.spans for spool in spools if spool.has_traits] or [s.spans.with_columns(NO_TRAIT) for s in spools]
+    return pl.concat(spans).group_by("trait", "chromosome").agg(pl.col("start").min(), pl.col("end").max())
 
 
 def unplaced_traits(traits: list[str], cis: Mapping[str, Region], source: str, positions: str) -> list[str]:
@@ -90,33 +128,42 @@ def _given(regions: list[tuple[Region, str | None]], spans: pl.DataFrame, genome
 def _around_hits(hits: pl.DataFrame, settings: ScanSettings, genome: Genome) -> list[Window]:
     windows = []
     for (trait, chromosome), part in hits.filter(pl.col("unusable").is_null()).group_by("trait", "chromosome"):
-        strength = np.abs(part["z"].fill_null(0).to_numpy())
+        strength = np.abs(part["z"].fill_null(np.inf).to_numpy())  # a hit with no z has a p too small to write
         windows += find_windows(chromosome, Hits(part["position"].to_numpy(), strength), settings, genome, trait)
     return windows
 
 
 def _cut_out(
-    windows: list[Window], spool: Spool, settings: ScanSettings, work: Path, only_significant: bool
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The table of loci, and which significant rows of the input each locus holds."""
+    windows: list[Window], spools: list[Spool], settings: ScanSettings, work: Path, only_significant: bool
+) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """The table of loci, and by study, which significant rows of the input each locus holds."""
     loci: list[tuple] = []
-    held = [spool.hits.select(ROW, pl.lit(0).alias(NUMBER)).clear()]
+    held = [[spool.hits.select(ROW, pl.lit(0).alias(NUMBER)).clear()] for spool in spools]
     for batch, members in enumerate(batched(windows)):
         reach = replace(members[0].region, end=max(window.region.end for window in members))
-        table, kept = spool.fetch(reach, {w.trait for w in members if w.trait is not None}), []
+        traits = {window.trait for window in members if window.trait is not None}
+        tables, kept = [spool.fetch(reach, traits if spool.has_traits else ()) for spool in spools], []
         for window in members:
-            own = pl.lit(True) if window.trait is None else pl.col("trait") == window.trait
-            rows = table.filter(inside(window.region), own).with_columns(pl.lit(len(loci)).alias(NUMBER))
-            held.append(rows.filter(significant(settings)).select(ROW, NUMBER))
-            if rows.is_empty():
+            parts = [
+                _rows(table, window, spool.has_traits, len(loci)) for table, spool in zip(tables, spools, strict=True)
+            ]
+            for own, rows in zip(held, parts, strict=True):
+                own.append(rows.filter(significant(settings)).select(ROW, NUMBER))
+            n_variants, n_significant = max(map(len, parts)), sum(len(own[-1]) for own in held)
+            if not n_variants:
                 window = replace(window, skip="the statistics have no variant here")
-            elif only_significant and held[-1].is_empty():
+            elif only_significant and not n_significant:
                 window = replace(window, skip=window.skip or NOT_SIGNIFICANT)
-            kept += [] if window.skip else [rows.drop(ROW)]
-            loci.append(locus_row(window, batch, len(rows), len(held[-1])))
-        if kept:
-            pl.concat(kept).write_parquet(work / f"{batch_name(batch)}.parquet", compression="lz4")
-    return pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), pl.concat(held)
+            kept += [] if window.skip else [parts]
+            loci.append(locus_row(window, batch, n_variants, n_significant))
+        for study, rows in enumerate(zip(*kept, strict=True)):
+            pl.concat(rows).drop(ROW).write_parquet(work / f"{batch_name(batch, study)}.parquet", compression_level=1)
+    return pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), [pl.concat(own) for own in held]
+
+
+def _rows(table: pl.DataFrame, window: Window, has_traits: bool, number: int) -> pl.DataFrame:
+    own = pl.col("trait") == window.trait if has_traits and window.trait is not None else pl.lit(True)
+    return table.filter(inside(window.region), own).with_columns(pl.lit(number).alias(NUMBER))
 
 
 def _passed_over(loci: pl.DataFrame, n_rows: int) -> float | None:

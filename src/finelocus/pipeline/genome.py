@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +15,7 @@ import polars as pl
 from finelocus.errors import InputError
 from finelocus.io.ld import PER_CHROMOSOME, LDSource, open_ld
 from finelocus.io.region import Region
+from finelocus.pipeline.settings import ScanStudy
 from finelocus.prepare.provenance import describe_input, describe_ld
 
 CHROMOSOMES = (*map(str, range(1, 23)), "X", "Y", "MT")
@@ -101,6 +102,13 @@ class Genome:
                 raise InputError(f"{source.name} does not name its variants. List them with --ld-variants.")
             self._latest[key] = source
         return self._latest[key]
+
+
+def genomes_of(studies: Sequence[ScanStudy]) -> list[Genome]:
+    """Studies with the same LD share one."""
+    keys = [tuple(study.files.get(role) for role in ("ld", "keep", "ld_variants")) for study in studies]
+    genomes = {key: Genome(study.files) for key, study in zip(keys, studies, strict=True)}
+    return [genomes[key] for key in keys]
 
 
 def _list_blocks(folder: Path) -> dict[Region, Path]:

@@ -52,6 +52,11 @@ def locked(folder: Folder, *, shared: bool = False) -> Iterator[None]:
 def locked_plan(plan: Plan | Folder, *, shared: bool = False) -> Iterator[Plan]:
     """Hold the folder of a plan, which must still be the plan there."""
     plan = plan if isinstance(plan, Plan) else Plan.load(plan)
+    if plan.is_older:
+        raise InputError(
+            f"The scan in {plan.folder} was made by an earlier version, so it can be read but not continued. "
+            "Give it to finelocus reprior for a copy in today's format, or scan again."
+        )
     with locked(plan.folder, shared=shared):
         if Plan.load(plan.folder).record["id"] != plan.record["id"]:
             raise InputError(f"Another scan has replaced this one in {plan.folder}. Plan it again.")

@@ -1,7 +1,8 @@
 """A scan's working folder: what is to be fitted, from which inputs, and how far it has got.
 
-DIR/scan/plan.json names a folder DIR/scan/plan-ID. That holds the loci, the statistics of each batch, and a file
-for each locus that has finished or failed. ID is a hash of the plan, so that two plans never share a result.
+DIR/scan/plan.json names a folder DIR/scan/plan-ID. That holds the loci, the statistics of each batch, the fit and
+the variants of each locus that has finished, and the reason for each that failed.
+ID is a hash of the plan, so that two plans never share a result.
 """
 
 from __future__ import annotations
@@ -18,14 +19,17 @@ from typing import Any
 import polars as pl
 
 from finelocus.errors import InputError
+from finelocus.io.output import FORMAT_VERSION
 from finelocus.io.region import Region
-from finelocus.pipeline.settings import ScanSettings
+from finelocus.pipeline.settings import ScanSettings, ScanStudy, by_study
 from finelocus.pipeline.windows import Window
 
 STATE = "scan"
 PLAN = "plan.json"
 NUMBER = "__locus__"  # in a batch of statistics, the column that gives each row's locus
-MAX_BATCH = 32  # traits that share one read of the genotypes
+MAX_BATCH = 64  # traits that share one read of the genotypes
+BATCH_WIDTHS = 3  # the span of a batch at most, in widths of its first locus
+RESULT_FOLDERS = "fits", "variants", "failed"
 MAX_TAU_LOCI = 200  # from which τ is learned
 LOCI_SCHEMA = {
     **dict.fromkeys(("locus", "chromosome"), pl.String),
@@ -41,6 +45,7 @@ HIT_SCHEMA = {
 OVERVIEW_SCHEMA = {"chromosome": pl.String, "position": pl.Int64, "neg_log10_p": pl.Float64}
 
 Folder = str | os.PathLike[str]
+Paths = Folder | Sequence[Folder]  # one, or one for each study
 
 
 @dataclass
@@ -55,7 +60,9 @@ class Layout:
     overview: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=OVERVIEW_SCHEMA))
     #: How many regions like the loci were passed over for want of significance; None if loci were not so chosen.
     passed_over: float | None = None
-    sumstats: dict[str, Any] | None = None  #: the fields of ``Sumstats``, but for its table
+    #: The fields of ``Sumstats``, but for its table; in a joint scan, a list of those.
+    sumstats: Any = None
+    trait_correlation: list[list[float]] | None = None  #: of a joint scan's z at null variants, if the genome tells
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -85,8 +92,23 @@ class Plan:
         return self.folder / STATE / f"plan-{int(self.record['id'], 16):016x}"
 
     @cached_property
+    def studies(self) -> list[ScanStudy]:
+        names = self.record["settings"].get("names") or [None]
+        files, settings = (by_study(self.record[part], len(names)) for part in ("files", "settings"))
+        return [
+            ScanStudy(name, {role: path for role, path in own.items() if path}, ScanSettings.from_record(chosen))
+            for name, own, chosen in zip(names, files, settings, strict=True)
+        ]
+
+    @property
     def settings(self) -> ScanSettings:
-        return ScanSettings.from_record(self.record["settings"])
+        """Those of the first study, which the others share but for PER_STUDY."""
+        return self.studies[0].settings
+
+    @property
+    def is_older(self) -> bool:
+        """Whether its loci were stored in an earlier format."""
+        return self.record.get("format", 1) < FORMAT_VERSION
 
     @cached_property
     def loci(self) -> pl.DataFrame:
@@ -105,6 +127,9 @@ class Plan:
 
     def fit_file(self, number: int) -> Path:
         return self.work / "fits" / f"{number}.zip"
+
+    def variant_file(self, number: int) -> Path:
+        return self.work / "variants" / f"{number}.parquet"
 
     def failure_file(self, number: int) -> Path:
         return self.work / "failed" / f"{number}.txt"
@@ -125,18 +150,18 @@ def region_of(locus: dict[str, Any]) -> Region:
     return Region(locus["chromosome"], locus["start"], locus["end"])
 
 
-def batch_name(batch: int) -> str:
-    return f"batches/{batch}"
+def batch_name(batch: int, study: int = 0) -> str:
+    return f"batches/{batch}" + (f".{study}" if study else "")
 
 
 def batched(windows: Sequence[Window]) -> Iterator[list[Window]]:
-    """Runs of overlapping windows, half as wide again as their first at most. The windows come in genome order."""
+    """Runs of overlapping windows, which come in genome order."""
     batch: list[Window] = []
     for window in windows:
         if batch:
-            first, region = batch[0].region, window.region
-            reach = first.end + (first.end - first.start) // 2
-            near = region.chromosome == first.chromosome and region.start <= first.end and region.end <= reach
+            first, last, region = batch[0].region, batch[-1].region, window.region
+            reach = first.start + BATCH_WIDTHS * (first.end - first.start)
+            near = region.chromosome == first.chromosome and region.start <= last.end and region.end <= reach
             if not near or len(batch) == MAX_BATCH:
                 yield batch
                 batch = []
@@ -150,3 +175,8 @@ def locus_row(window: Window, batch: int, n_variants: int | None = None, n_signi
     region, counts = window.region, (n_variants, n_significant)
     place = (window.name, region.chromosome, region.start, region.end)
     return (*place, window.trait, window.note, window.skip, None if window.skip else batch, *counts)
+
+
+def of_study(table: pl.DataFrame, name: str | None) -> pl.DataFrame:
+    """In a joint scan, with a last column that names the study."""
+    return table if name is None else table.with_columns(study=pl.lit(name))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,54 +13,104 @@ import polars as pl
 
 from finelocus import __version__
 from finelocus.errors import InputError
-from finelocus.io.output import PARTIAL, SUMMARY, check_folder, json_text, workspace, write_whole
+from finelocus.io.coloc_store import STORE
+from finelocus.io.output import FORMAT_VERSION, PARTIAL, SUMMARY, check_folder, json_text, workspace, write_whole
+from finelocus.io.text import plain_name
 from finelocus.pipeline.from_phenotypes import lay_out_phenotypes
 from finelocus.pipeline.from_statistics import lay_out_statistics
-from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.genome import genomes_of
 from finelocus.pipeline.lock import locked
-from finelocus.pipeline.plan import PLAN, STATE, Folder, Plan, is_scan, region_of
-from finelocus.pipeline.settings import ScanSettings
+from finelocus.pipeline.plan import PLAN, RESULT_FOLDERS, STATE, Folder, Paths, Plan, is_scan, region_of
+from finelocus.pipeline.settings import ScanSettings, ScanStudy, by_study, of_all_studies
 from finelocus.prepare.provenance import describe_input
+from finelocus.priors.count import CountPrior
+from finelocus.priors.sharing import PatternPrior
 from finelocus.saving.records import REPORT
-from finelocus.saving.write import TABLES
+from finelocus.saving.write import JOINT_TABLES, TABLES
 
 KIND = "scan"
-OUTPUTS = tuple(f"{name}.tsv" for name in ("loci", *TABLES, "unmapped", "learned_prior"))
+OUTPUTS = (*(f"{name}.tsv" for name in ("loci", *TABLES, *JOINT_TABLES, "unmapped", "learned_prior")), STORE, REPORT)
 FILES = ("phenotypes", "covariates", "sample_map", "trait_positions", "regions", "keep", "ld_variants")
+MAX_STUDIES = 100
 
 
-def plan_scan(sumstats: Folder | None, ld: Folder, out: Folder, *, overwrite: bool = False, **options: Any) -> Plan:
+def plan_scan(sumstats: Paths | None, ld: Paths, out: Folder, *, overwrite: bool = False, **options: Any) -> Plan:
     """Read the study once and choose its loci, but fit none. The arguments are those of :func:`finelocus.scan`."""
-    files = _paths({"sumstats": sumstats, "ld": ld} | {role: options.pop(role, None) for role in FILES})
-    settings, folder = ScanSettings.from_keywords(options), Path(os.path.abspath(out))
+    studies, folder = _studies({"sumstats": sumstats, "ld": ld} | options), Path(os.path.abspath(out))
     with locked(folder):
-        return _planned(files, settings, folder, overwrite)
+        return _planned(studies, folder, overwrite)
 
 
-def _planned(files: dict[str, str], settings: ScanSettings, folder: Path, overwrite: bool) -> Plan:
+def _studies(options: dict[str, Any]) -> list[ScanStudy]:
+    count = len(options["sumstats"]) if isinstance(options["sumstats"], list | tuple) else 1
+    if not 1 <= count <= MAX_STUDIES:
+        raise InputError(f"There are {count:,} files of statistics. Give from 1 to {MAX_STUDIES}.")
+    each = by_study(options, count)
+    files = [_paths({role: own.pop(role, None) for role in ("sumstats", "ld", *FILES)}) for own in each]
+    names = _names(options.get("names"), files, each)
+    shared: dict[str, Any] = {"names": names}
+    if options.get("count_prior") is None:
+        of_traits = count > 1 and not options.get("ancestries")
+        shared["count_prior"] = count_prior_for_traits(count, options.get("sharing")) if of_traits else "poisson:1"
+    return [
+        ScanStudy(name, paths, ScanSettings.from_keywords(own | shared))
+        for name, paths, own in zip(names or [None], files, each, strict=True)
+    ]
+
+
+def count_prior_for_traits(count: int, sharing: float | None) -> CountPrior:
+    """It gives each trait a Poisson(1) count."""
+    return CountPrior.poisson(count / PatternPrior.for_traits(count, 0.2 if sharing is None else sharing).mean_size)
+
+
+def _names(given: Sequence[str] | None, files: list[dict[str, str]], each: list[dict[str, Any]]) -> list[str]:
+    if len(files) == 1 and not given:
+        return []
+    if given:
+        if isinstance(given, str) or not 1 < len(files) == len(given) == len(set(given)):
+            raise InputError("Names are for a joint scan. Give a different one for each file of statistics, or none.")
+        return list(map(str, given))
+    stems = [Path(plain_name(Path(own["sumstats"]))).stem for own in files]
+    names = [own.get("trait") or stem for own, stem in zip(each, stems, strict=True)]
+    return names if len(set(names)) == len(names) else [f"{stem}_{number}" for number, stem in enumerate(stems, 1)]
+
+
+def _planned(studies: list[ScanStudy], folder: Path, overwrite: bool) -> Plan:
     make_ready(folder, overwrite)
-    if clash := next((path for path in files.values() if path in {str(folder / name) for name in OUTPUTS}), None):
+    files = list(dict.fromkeys(pair for study in studies for pair in study.files.items()))
+    if clash := next((path for _, path in files if path in {str(folder / name) for name in OUTPUTS}), None):
         raise InputError(f"{clash} is an input, and would be overwritten. Choose another folder.")
-    genome = Genome(files)
-    if not genome.blocks:
-        genome.any_source()
-    request: dict[str, Any] = {"version": __version__, "settings": settings.record(), "files": files}
-    request["inputs"] = [_described(role, path) for role, path in files.items() if role not in ("ld", "keep")]
+    genomes = genomes_of(studies)
+    for study, genome in zip(studies, genomes, strict=True):
+        if not genome.blocks:
+            with study.named_in_errors():
+                genome.any_source()
+    request: dict[str, Any] = {
+        "version": __version__,
+        "format": FORMAT_VERSION,
+        "settings": of_all_studies([study.settings.record() for study in studies]),
+        "files": of_all_studies([study.files for study in studies]),
+        "inputs": [_described(role, path) for role, path in files if role not in ("ld", "keep")],
+    }
 
     def ld_inputs(loci: pl.DataFrame) -> list[dict[str, Any]]:
-        regions = map(region_of, loci.filter(pl.col("skip").is_null()).iter_rows(named=True))
-        return [stamped(file) for file in genome.describe(regions)]
+        regions = list(map(region_of, loci.filter(pl.col("skip").is_null()).iter_rows(named=True)))
+        return [stamped(file) for genome in dict.fromkeys(genomes) for file in genome.describe(regions)]
 
     if is_scan(folder) and not overwrite:
         old = Plan.load(folder)
         now = request | {"ld_inputs": ld_inputs(old.loci)}
-        if resumable(old, now, more_ld_allowed=genome.per_chromosome):
+        if resumable(old, now, more_ld_allowed=any(genome.per_chromosome for genome in genomes)):
             return _commit(Plan(folder, old.record | now))
 
     def lay_out(work: Path) -> dict[str, Any]:
         (work / "batches").mkdir()
-        layout = (lay_out_phenotypes if "phenotypes" in files else lay_out_statistics)(files, settings, genome, work)
-        layout.warnings += settings.count_prior.warnings
+        first = studies[0]
+        if "phenotypes" in first.files:
+            layout = lay_out_phenotypes(first.files, first.settings, genomes[0], work)
+        else:
+            layout = lay_out_statistics(studies, genomes, work)
+        layout.warnings += first.settings.count_prior.warnings
         tables = {name: part for name, part in vars(layout).items() if isinstance(part, pl.DataFrame)}
         for name, table in tables.items():
             table.write_parquet(work / f"{name}.parquet")
@@ -76,7 +126,7 @@ def make_ready(folder: Path, overwrite: bool) -> None:
         # A merge that was killed between removing the old summary and bringing in the new one.
         if not (folder / SUMMARY).exists() and (partial / SUMMARY).exists() and any(partial.glob(f"*/{SUMMARY}")):
             os.replace(partial / SUMMARY, folder / SUMMARY)
-    check_folder(folder, KIND, [*OUTPUTS, REPORT], overwrite=overwrite)
+    check_folder(folder, KIND, OUTPUTS, overwrite=overwrite)
 
 
 def clear_partial(*folders: Path) -> None:
@@ -91,7 +141,7 @@ def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = Fals
     if change and any(old.work.glob("fits/*.zip")):
         raise InputError(
             f"{old.folder} holds the results of another scan: {change}. "
-            "Choose another folder, or discard them with finelocus scan --overwrite."
+            "Choose another folder, or discard them with --overwrite."
         )
     return change is None
 
@@ -102,14 +152,14 @@ def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
     with workspace(state) as temporary:
         (work := temporary / "plan").mkdir()
         record = lay_out(work)
-        for name in ("fits", "failed"):
+        for name in RESULT_FOLDERS:
             (work / name).mkdir(exist_ok=True)
         plan = Plan(folder, record | {"id": hashlib.sha256(json_text(record).encode()).hexdigest()[:16]})
         (state / PLAN).unlink(missing_ok=True)
         for older in state.glob("plan-" + "[0-9a-f]" * 16):
             shutil.rmtree(older)
         work.rename(plan.work)
-        for name in (*OUTPUTS, REPORT, SUMMARY):  # make_ready has shown that they may go
+        for name in (*OUTPUTS, SUMMARY):  # make_ready has shown that they may go
             (folder / name).unlink(missing_ok=True)
     return _commit(plan)
 
@@ -149,15 +199,26 @@ def stamped(file: dict[str, Any]) -> dict[str, Any]:
     return file if file["hashed"] == "whole file" else file | {"modified": int(os.stat(file["path"]).st_mtime)}
 
 
+def _order(plan: Mapping[str, Any]) -> list[str]:
+    """The files of a joint scan, study by study."""
+    checksums = {file["path"]: file["sha256"] for file in plan["inputs"]}
+    listed = (paths for paths in plan["files"].values() if isinstance(paths, list))
+    return [checksums.get(path, str(path)) for paths in listed for path in paths]
+
+
 def _difference(old: Mapping[str, Any], new: Mapping[str, Any], more_ld_allowed: bool) -> str | None:
     """The first thing that could change a result. A file may move, if its content stays."""
-    if old["version"] != new["version"]:
-        return f"it was made by finelocus {old['version']}"
+    if (old["version"], old.get("format")) != (new["version"], new["format"]):
+        return f"it was made by another version of finelocus ({old['version']})"
     for name, value in new["settings"].items():
         if old["settings"].get(name) != value:
             return f"{name} was {old['settings'].get(name)}, and is now {value}"
     if roles := old["files"].keys() ^ new["files"].keys():
         return f"only one of the two has a file of {min(roles).replace('_', ' ')}"
+    if (old["origin"] or {}).get("id") != (new.get("origin") or {}).get("id"):
+        return "the two do not start from the same earlier scan"
+    if _order(old) != _order(new) and sorted(_order(old)) == sorted(_order(new)):
+        return "its studies had their files in another order"
     for group in ("inputs", "ld_inputs"):
         before, now = ({(f["role"], f["sha256"], f.get("modified")): f for f in plan[group]} for plan in (old, new))
         added, gone = [now[k] for k in now if k not in before], [before[k] for k in before if k not in now]

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from finelocus.arrays import Floats
 from finelocus.errors import InputError
 from finelocus.io.ld import GenotypeSource, LDSource
-from finelocus.io.ld.source import rows_of
 from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats
 from finelocus.locus import Locus
@@ -23,88 +21,99 @@ from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.plan import NUMBER, Plan, batch_name, region_of
 from finelocus.pipeline.planning import stamped
 from finelocus.prepare.build import build_locus
-from finelocus.prepare.individuals import regression_locus
+from finelocus.prepare.individuals import Regressions
 from finelocus.prepare.provenance import describe_input
 
 MIN_SHARED_MATCH = 0.5  # of positions; with fewer, variants may have to be sought by id beyond the batch's span
 
 
-class HeldGenotypes(GenotypeSource):
-    """Some variants of a source, read once and kept."""
-
-    def __init__(self, origin: GenotypeSource, variants: pl.DataFrame) -> None:
-        super().__init__(origin.name, *origin.files)
-        self._set_people(origin.people)
-        self.notes, self._variants, self._blocks = list(origin.notes), variants, list(origin.blocks(variants))
-
-    def _list_variants(self) -> pl.DataFrame:
-        return self._variants
-
-    def _read(self, variants: pl.DataFrame) -> Iterator[NDArray[Any]]:
-        wanted, start = np.isin(rows_of(self._variants), rows_of(variants)), 0
-        for block in self._blocks:
-            columns = wanted[start : (start := start + block.shape[1])]
-            if columns.any():
-                yield block.T[columns][:, self._kept].T
+@dataclass
+class _Batch:
+    table: pl.DataFrame  # of statistics, or of traits by person
+    span: Region
+    n_loci: int
+    source: LDSource | None = None
+    regressions: Regressions | None = None
 
 
 class Reader:
-    """Keeps the source of LD and the latest batch, so that a run of loci reopens nothing."""
+    """Builds one study's loci. It keeps the source of LD and the latest batch, so a run of loci reopens nothing."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self._batch: dict[int, tuple[pl.DataFrame, LDSource | None]] = {}
+    def __init__(self, plan: Plan, study: int = 0, genome: Genome | None = None) -> None:
+        self.plan, self._place, self.study = plan, study, plan.studies[study]
+        self._opened = genome
+        self._batch: dict[int, _Batch] = {}
         self._verified: dict[str, tuple[int, int, int]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A stored fit is pickled with its reader, but with none of what that has read."""
+        return Reader, (Plan(self.plan.folder, self.plan.record), self._place)
+
+    def has(self, number: int) -> bool:
+        """Whether the study has variants at a locus. In a joint scan, some may not."""
+        return self.study.name is None or number in self._load(self.plan.loci["batch"][number]).table[NUMBER]
+
     def locus(self, number: int) -> Locus:
-        row, options = self.plan.loci.row(number, named=True), self.plan.settings.locus
-        region = region_of(row)
-        table, shared = self._load(row["batch"])
-        source = shared or self._genome.source(region)
-        if self.plan.record["sumstats"] is None:
-            phenotype, covariates = self._measurements(table[row["trait"]], source)
+        with self.study.named_in_errors():
+            return self._locus(number)
+
+    def _locus(self, number: int) -> Locus:
+        row, options = self.plan.loci.row(number, named=True), self.study.settings.locus
+        batch, region, about = self._load(row["batch"]), region_of(row), self.plan.record["sumstats"]
+        if about is None:
+            source = self._genome.source(region)
             assert isinstance(source, GenotypeSource)
-            locus = regression_locus(source, phenotype, covariates, region, options, notes=self.plan.record["notes"])
+            traits, covariates = self._measurements(batch.table, source)
+            if batch.regressions is None:
+                batch.regressions = Regressions(source, covariates, np.isfinite(traits).any(axis=1), batch.span)
+            phenotype = traits[:, batch.table.get_column_index(row["trait"])]
+            locus = batch.regressions.locus(phenotype, region, options, notes=self.plan.record["notes"])
         else:
-            rows = table.filter(pl.col(NUMBER) == number).drop(NUMBER)
+            batch.source = batch.source or self._shared(batch)
+            source = batch.source or self._genome.source(region)
+            rows = batch.table.filter(pl.col(NUMBER) == number).drop(NUMBER)
             known = tuple(variant for variant in options.condition_on if variant in rows["variant_id"])
-            sumstats = Sumstats(rows, **self.plan.record["sumstats"])
+            sumstats = Sumstats(rows, **(about if self.study.name is None else about[self._place]))
             locus = build_locus(sumstats, source, replace(options, condition_on=known))
         self._verify(source)
         return locus
 
     @cached_property
     def _genome(self) -> Genome:
-        return Genome(self.plan.record["files"])
+        return self._opened or Genome(self.study.files)
 
     @cached_property
     def _people(self) -> pl.DataFrame:
         return self.plan.table(PEOPLE)
 
-    def _load(self, batch: int) -> tuple[pl.DataFrame, LDSource | None]:
+    def _load(self, batch: int) -> _Batch:
         if batch not in self._batch:
             self._batch.clear()
-            table, loci = self.plan.table(batch_name(batch)), self.plan.loci.filter(batch=batch)
-            self._batch[batch] = table, self._shared(table, loci) if len(loci) > 1 else None
+            loci = self.plan.loci.filter(batch=batch)
+            span = Region(loci["chromosome"][0], loci["start"][0], max(loci["end"]))
+            self._batch[batch] = _Batch(self.plan.table(batch_name(batch, self._place)), span, len(loci))
         return self._batch[batch]
 
-    def _shared(self, table: pl.DataFrame, loci: pl.DataFrame) -> LDSource | None:
-        span = Region(loci["chromosome"][0], loci["start"][0], max(loci["end"]))
-        source = self._genome.source(span)
-        if not isinstance(source, GenotypeSource) or (variants := source.variants(span)).is_empty():
+    def _shared(self, batch: _Batch) -> LDSource | None:
+        """The genotypes of a batch, held for all its loci. Matrices are read by locus."""
+        if batch.n_loci == 1 or self._genome.blocks:
             return None
-        if self.plan.record["sumstats"] is None:
-            return HeldGenotypes(source, variants)
-        matched = table["position"].is_in(variants["position"].implode()).sum() / len(table)
-        return source.holding(variants) if matched >= MIN_SHARED_MATCH else None
+        source = self._genome.source(batch.span)
+        if not isinstance(source, GenotypeSource) or (variants := source.variants(batch.span)).is_empty():
+            return source
+        matched = batch.table["position"].is_in(variants["position"].implode()).sum() / len(batch.table)
+        return source.holding(variants) if matched >= MIN_SHARED_MATCH else source
 
-    def _measurements(self, trait: pl.Series, source: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        """The trait and the covariates, in the order of this chromosome's people."""
-        people = self._people.with_columns(trait=trait)
-        if not source.people.equals(people["person"]):
-            people = source.people.to_frame("person").join(people, on="person", how="left", maintain_order="left")
-        covariates = people.drop("person", "trait")
-        return people["trait"].to_numpy(), covariates.to_numpy() if covariates.width else None
+    def _measurements(self, traits: pl.DataFrame, source: GenotypeSource) -> tuple[Floats, Floats]:
+        """The traits and the covariates, in the order of this chromosome's people."""
+        people = self._people
+        parts = traits.to_numpy(), people.drop("person").to_numpy() if people.width > 1 else np.empty((len(people), 0))
+        if source.people.equals(people["person"]):
+            return parts
+        place = {person: row for row, person in enumerate(people["person"])}
+        rows = [place.get(person, -1) for person in source.people]
+        first, second = (np.vstack([part, np.full(part.shape[1], np.nan)])[rows] for part in parts)
+        return first, second
 
     def _verify(self, source: LDSource) -> None:
         """Refuse LD that is not what the plan recorded. A file is hashed again only if it has been touched."""

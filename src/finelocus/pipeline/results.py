@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,47 +11,44 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.output import SUMMARY, read_summary, read_table, sha256
-from finelocus.locus import Locus
 from finelocus.pipeline.plan import Folder, Plan
 from finelocus.pipeline.reader import Reader
-from finelocus.pipeline.store import read_members
+from finelocus.pipeline.store import stored_fit
+from finelocus.pipeline.tables import VARIANT_TABLES, Result, locus_tables, whole_fit
 from finelocus.priors.count import CountPrior
-from finelocus.results.fit import Fit
-from finelocus.saving import from_bytes
-from finelocus.saving.read import Saved
+from finelocus.results.joint import AncestryFit, JointFit
+from finelocus.sensitivity.spread import Sensitivity
 
 OK, FAILED, SKIPPED = "ok", "failed", "skipped"
-
-
-@dataclass(frozen=True, eq=False)
-class _InScan(Saved):
-    """A stored fit that finds its data in the scan, when it must sample more."""
-
-    reader: Reader
-    number: int
-
-    @cached_property
-    def _locus(self) -> Locus:
-        return self.reader.locus(self.number)
-
-
-def stored_fit(path: Path, reader: Reader, number: int) -> Fit:
-    fit = from_bytes(read_members(path, "fit.npz")["fit.npz"], str(path))
-    saved = {item.name: getattr(fit.source, item.name) for item in fields(Saved)}
-    return replace(fit, source=_InScan(**saved, reader=reader, number=number))
+GENES = "genes"  # the plan's table of those given for the report
 
 
 class Fits:
     """Loads the fits of a plan by the names of their loci."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._reader = plan, Reader(plan)
+        self._plan, self._readers = plan, [Reader(plan, place) for place in range(len(plan.studies))]
+        self._numbers = dict(plan.loci.select("locus", "number").iter_rows())
 
-    def __call__(self, locus: str) -> Fit:
-        number = self._plan.loci["locus"].index_of(locus)
+    def __call__(self, locus: str) -> Result:
+        number = self._numbers.get(locus)
         if number is None or not self._plan.is_done(number):
             raise InputError(f"{self._plan.folder} has no fit of {locus}. Name a locus whose status in loci.tsv is ok.")
-        return stored_fit(self._plan.fit_file(number), self._reader, number)
+        return stored_fit(self._plan, number, self._readers)
+
+    def every_variant(self, locus: str) -> dict[str, pl.DataFrame]:
+        """The locus's rows of VARIANT_TABLES, in full."""
+        result = self(locus)
+        tables = locus_tables(locus, result, stored_sensitivity(result), all_variants=True)
+        return {name: tables[name] for name in VARIANT_TABLES if name in tables}
+
+
+def stored_sensitivity(result: Result) -> Sensitivity | None:
+    return whole_fit(result).saved_sensitivity
+
+
+def stored_genes(plan: Plan) -> pl.DataFrame | None:
+    return plan.table(GENES) if (plan.work / f"{GENES}.parquet").exists() else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,15 +63,38 @@ class Scan:
         return self.plan.folder
 
     def table(self, name: str) -> pl.DataFrame:
-        """A table by the name of its file less ``.tsv``, such as "variants" or "credible_sets"."""
+        """A table by the name of its file less ``.tsv``, such as "credible_sets".
+
+        "variants" has every variant, whatever its file holds. For a large scan, see :meth:`variants`.
+        """
         if name not in self.summary["columns"]:
             raise InputError(f"A scan has no table {name!r}. Choose from {', '.join(self.summary['columns'])}.")
+        if name in VARIANT_TABLES and not self.summary.get("all_variants", True) and self.summary["n_loci"][OK]:
+            return pl.concat(self._fits.every_variant(locus)[name] for locus in self.loci.filter(status=OK)["locus"])
         path = self.folder / f"{name}.tsv"
         if not path.is_file() or sha256(path) != self.summary["files"][path.name]:
             raise InputError(
                 f"{path} is missing, edited or from another run. Write it again with scan merge --overwrite."
             )
         return read_table(path, self.summary["columns"][name])
+
+    def variants(self) -> pl.LazyFrame:
+        """Every variant's input, ``pip`` and ``credible_set``, from the Parquet files, to be filtered as it is read."""
+        numbers = self.plan.loci.filter(self.loci["status"] == OK)["number"]
+        if self.plan.is_older or numbers.is_empty():
+            return self.table("variants").lazy()
+        files = [self.plan.variant_file(number) for number in numbers]
+        return pl.scan_parquet(files, glob=False, missing_columns="insert", extra_columns="ignore")
+
+    @property
+    def studies(self) -> list[str]:
+        """The names of the studies of a joint scan. A scan of one has none."""
+        return list(self.plan.settings.names)
+
+    @property
+    def genes(self) -> pl.DataFrame | None:
+        """Those that were given for the report."""
+        return stored_genes(self.plan)
 
     @cached_property
     def loci(self) -> pl.DataFrame:
@@ -92,9 +112,10 @@ class Scan:
         spec = self.summary["learned"]["count_prior"]
         return spec and CountPrior.parse(spec)
 
-    def fit(self, locus: str) -> Fit:
-        """The fit of one locus, by its name in ``loci``."""
-        return self._fits(locus)
+    def fit(self, locus: str) -> Any:
+        """One locus, by its name in ``loci``: a Fit, or in a joint scan what ``finemap_traits`` or its sister gives."""
+        result = self._fits(locus)
+        return AncestryFit.of(result) if isinstance(result, JointFit) and result.kind == "ancestries" else result
 
     @cached_property
     def _fits(self) -> Fits:

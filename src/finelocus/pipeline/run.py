@@ -62,8 +62,9 @@ def _run_share(
             outcomes.append(outcome)
             show(before + len(outcomes), total)
 
-    rehearsal()
     show(before, total)
+    if workers > 1 or scheduler is not None:
+        rehearsal(plan.settings)  # so that the workers do not each compile the kernels
     if scheduler is None:
         _run_here(Pool(plan, time_limit), pending, int(workers), report)
     else:

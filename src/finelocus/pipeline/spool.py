@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region
-from finelocus.io.sumstats import iter_sumstats
+from finelocus.io.sumstats import HAS_ONLY_A_BOUND, iter_sumstats
 from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.overlap import VariantSample
 from finelocus.pipeline.plan import HIT_SCHEMA, OVERVIEW_SCHEMA
 from finelocus.pipeline.settings import ScanSettings
 from finelocus.results.pvalues import neg_log10_p
@@ -23,10 +24,11 @@ OVERVIEW_BIN_BP = 100_000
 PLACED = pl.col("chromosome").is_not_null() & (pl.col("position") > 0).fill_null(False)
 
 
-def significant(settings: ScanSettings) -> pl.Expr:
+def significant(settings: ScanSettings, columns: Collection[str] = ("neg_log10_p",)) -> pl.Expr:
     """By z or by the file's own p, so that a variant counts if a reader of either would count it."""
     by_z = pl.col("z").fill_nan(None).abs() > settings.threshold_z
-    return (by_z | (pl.col("neg_log10_p").fill_nan(None) > -math.log10(settings.threshold))).fill_null(False)
+    by_p = pl.col("neg_log10_p").fill_nan(None) > -math.log10(settings.threshold)
+    return (by_z | by_p | HAS_ONLY_A_BOUND if "neg_log10_p" in columns else by_z).fill_null(False)
 
 
 def inside(region: Region) -> pl.Expr:
@@ -38,12 +40,15 @@ class Spool:
 
     def __init__(self, path: str, folder: Path, settings: ScanSettings, genome: Genome) -> None:
         self._folder, self._settings, self.n_rows = folder, settings, 0
+        self.sample = VariantSample()  #: filled only in a joint scan
+        folder.mkdir()
         options, unseen = settings.locus, set(settings.locus.condition_on)
         extra = [options.weights] if options.weights else []
         chunks = iter_sumstats(
             path, region=settings.region, columns=settings.columns, trait=settings.trait, extra_columns=extra
         )
-        spans, hits, peaks, about, has_n = [], [], [], [], False
+        spans, hits, about, has_n = [], [], [], False
+        self.peaks = pl.DataFrame(schema={"chromosome": pl.String, "position": pl.Int64, "z": pl.Float64})
         for number, chunk in enumerate(chunks):
             table = chunk.table if chunk.table["position"].count() else _placed_by_id(chunk.table, genome)
             table = table.with_row_index(ROW, offset=self.n_rows)
@@ -53,11 +58,14 @@ class Spool:
             ends = {"start": pl.col("position").min(), "end": pl.col("position").max()}
             spans.append(placed.group_by("trait", "chromosome").agg(**ends).with_columns(chunk=number))
             hits.append(table.filter(significant(settings)).select(ROW, *HIT_SCHEMA, unusable=self._unusable()))
-            peaks.append(_peaks(placed))
+            self.peaks = _peaks(pl.concat([self.peaks, placed.select(self.peaks.columns)]))
+            if settings.names:
+                self.sample.add(placed)
             about.append(replace(chunk, table=pl.DataFrame()))
             has_n = has_n or table["n"].count() > 0
             unseen -= set(table["variant_id"].filter(table["variant_id"].is_in(list(unseen)))) if unseen else set()
-        self.spans, self.hits, self._peaks = pl.concat(spans), pl.concat(hits), _peaks(pl.concat(peaks))
+        self.spans, self.hits = pl.concat(spans), pl.concat(hits)
+        self.has_traits = self.spans["trait"].n_unique() > 1
         warnings = tuple(dict.fromkeys(warning for chunk in about for warning in chunk.warnings))
         self.about = replace(about[0], warnings=warnings, ids_given=any(chunk.ids_given for chunk in about))
         if self.spans.is_empty():
@@ -77,16 +85,11 @@ class Spool:
         files = [self._file(number) for number in numbers] or [self._file(0)]
         return pl.scan_parquet(files, glob=False).filter(inside(region), wanted).collect().sort(ROW)
 
-    def overview(self) -> pl.DataFrame:
-        """The strongest variant in each stretch of the genome."""
-        from_z = neg_log10_p(self._peaks["z"].to_numpy())
-        peaks = self._peaks.with_columns(neg_log10_p=from_z).select(*OVERVIEW_SCHEMA)
-        return peaks.sort(pl.col("chromosome").cast(pl.Int64, strict=False), "chromosome", "position", nulls_last=True)
-
     def _unusable(self) -> pl.Expr:
         """Why a significant variant cannot lead a locus, or null."""
         options, status, frequency = self._settings.locus, pl.col("status"), pl.coalesce("frequency", "maf")
-        reason = pl.when(status != "ok").then(status).when(~PLACED).then(pl.lit("no chromosome and position"))
+        reason = pl.when((status != "ok") & ~HAS_ONLY_A_BOUND).then(status)
+        reason = reason.when(~PLACED).then(pl.lit("no chromosome and position"))
         if options.min_info is not None:
             reason = reason.when(pl.col("info") < options.min_info).then(pl.lit("dropped: INFO below --min-info"))
         if options.min_maf is not None:
@@ -96,6 +99,13 @@ class Spool:
 
     def _file(self, number: int) -> Path:
         return self._folder / f"{number}.parquet"
+
+
+def overview(spools: Sequence[Spool]) -> pl.DataFrame:
+    """The strongest variant of any study in each stretch of the genome."""
+    peaks = _peaks(pl.concat(spool.peaks for spool in spools))
+    peaks = peaks.with_columns(neg_log10_p=neg_log10_p(peaks["z"].to_numpy())).select(*OVERVIEW_SCHEMA)
+    return peaks.sort(pl.col("chromosome").cast(pl.Int64, strict=False), "chromosome", "position", nulls_last=True)
 
 
 def _placed_by_id(table: pl.DataFrame, genome: Genome) -> pl.DataFrame:

@@ -1,4 +1,8 @@
-"""One locus's results as one file: the stored fit, with its share of each of the scan's tables."""
+"""One locus's results on disk: its variants as Parquet, and a zip file of the rest.
+
+The zip file is written last, so a locus that has one is complete. It holds the fit, the locus's findings, and its rows
+of each of the scan's tables as text, so that merging does no work on the fit.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,9 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,95 +20,96 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.output import json_text, write_table, write_whole
-from finelocus.locus import DROPPED
-from finelocus.results.fit import Fit
-from finelocus.results.tables import FIRST_COLUMNS
-from finelocus.saving import result_tables, to_bytes
-from finelocus.saving.write import TABLES
+from finelocus.pipeline import packing
+from finelocus.pipeline.findings import findings_of
+from finelocus.pipeline.plan import Plan
+from finelocus.pipeline.reader import Reader
+from finelocus.pipeline.tables import Result, locus_tables, study_fits, whole_fit
+from finelocus.results.joint import AncestryFit
+from finelocus.saving import from_arrays, from_bytes, to_arrays
 from finelocus.sensitivity.spread import Sensitivity
 
-#: The same in every scan, whatever its input holds.
-INPUT_COLUMNS = ("beta", "se", "n", "weight", "neg_log10_p", "frequency", "maf", "info", "panel_frequency")
-MAX_CONFIGURATIONS = 20  # listed for each locus; its Fit has more
-FINDINGS_SCHEMA = {
-    "n_used": pl.Int64,
-    "lead": pl.String,
-    "lead_position": pl.Int64,
-    "lead_z": pl.Float64,
-    "expected_count": pl.Float64,
-    "n_signals": pl.Int64,
-    "n_credible_sets": pl.Int64,
-    "max_pip": pl.Float64,
-    "ld_check": pl.String,
-    "converged": pl.Boolean,
-    "warnings": pl.String,
-}
+FINDINGS, FIT = "findings.json", "fit"
+FIT_OF_FORMAT_1 = "fit.npz"
+ADDED_COLUMNS = ("locus", "pip", "credible_set")  # to a fit's inputs, in its file of variants
 
 
-def locus_tables(name: str, fit: Fit, sensitivity: Sensitivity | None) -> dict[str, pl.DataFrame]:
-    """The tables of a saved fit, with the locus's name in front."""
-    tables = result_tables(fit, sensitivity)
-    variants = tables["variants"]
-    tables["variants"] = variants.select(
-        *FIRST_COLUMNS,
-        *(column if column in variants.columns else pl.lit(None, pl.Float64).alias(column) for column in INPUT_COLUMNS),
-        pl.exclude(*FIRST_COLUMNS, *INPUT_COLUMNS, *fit.inputs.columns),
-    )
-    tables["configurations"] = tables["configurations"].head(MAX_CONFIGURATIONS)
-    return {
-        key: tables[key].insert_column(0, pl.Series("locus", [name] * len(tables[key]), pl.String)) for key in TABLES
-    }
+class CannotStore(InputError):
+    """The folder of results takes no more, so there is no use in fitting further loci."""
 
 
-def store(path: Path, name: str, fit: Fit, sensitivity: Sensitivity | None, extras: Mapping[str, Any]) -> None:
-    """Write the file. Its tables are ready to be joined, so that merging does no work on the fit."""
-    members = {"findings.json": json_text(_findings(fit) | dict(extras)).encode()}
-    for key, table in locus_tables(name, fit, sensitivity).items():
-        buffer = io.BytesIO()
-        if key == "variants":
-            table.write_parquet(buffer, compression_level=1, statistics=False)
-        else:
-            write_table(table, buffer)
-        members[key] = buffer.getvalue()
-    members["fit.npz"] = to_bytes(fit, sensitivity)
+def store(plan: Plan, number: int, result: Result, sensitivity: Sensitivity | None, extras: Mapping[str, Any]) -> None:
+    """Write a locus. ``extras`` join its findings. All is taken from the rounded fit, so that all agrees."""
+    row, parts = plan.loci.row(number, named=True), [fit.inputs for name, fit in study_fits(result) if name]
+    inputs, arrays = whole_fit(result).inputs, packing.rounded(to_arrays(result, sensitivity, inputs=False))
+    if plan.record["sumstats"] is None:  # the statistics are the scan's own work, and seven digits say all
+        inputs = inputs.cast({pl.Float64: pl.Float32})
+    result = _unwrapped(from_arrays(arrays, inputs=[inputs, *parts] if parts else _widened(inputs)))
+    findings = findings_of(result, row["trait"], plan.settings) | dict(extras)
+    members = {FINDINGS: json_text(findings, indent=None).encode(), FIT: packing.packed(arrays)}
+    members |= {f"study{place}.parquet": _parquet(table) for place, table in enumerate(parts)}
+    for key, table in locus_tables(row["locus"], result, whole_fit(result).saved_sensitivity).items():
+        if len(table):
+            write_table(table, buffer := io.BytesIO(), header=False)
+            members[key] = buffer.getvalue()
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for member, content in members.items():
-            archive.writestr(zipfile.ZipInfo(member), content)
-    write_whole(path, buffer.getvalue())
+            method = zipfile.ZIP_STORED if member == FIT else zipfile.ZIP_DEFLATED
+            archive.writestr(zipfile.ZipInfo(member), content, method, compresslevel=1)
+    try:
+        write_whole(plan.variant_file(number), _parquet(_with_results(inputs, row["locus"], result)))
+        write_whole(plan.fit_file(number), buffer.getvalue())
+    except InputError as error:
+        raise CannotStore(f"{error} Finished loci are kept.") from None
 
 
-def read_members(path: Path, *names: str) -> dict[str, bytes]:
+def _widened(inputs: pl.DataFrame) -> pl.DataFrame:
+    return inputs.cast({pl.Float32: pl.Float64})
+
+
+def _unwrapped(result: Result) -> Result:
+    return result.joint if isinstance(result, AncestryFit) else result
+
+
+def _with_results(inputs: pl.DataFrame, locus: str, result: Result) -> pl.DataFrame:
+    fit, in_set = whole_fit(result), pl.Series(dtype=pl.Int32).clear(len(inputs))
+    for number, credible_set in enumerate(fit.credible_sets, 1):
+        in_set.scatter(credible_set.members, number)
+    return inputs.select(pl.lit(locus).alias("locus"), pl.all(), pip=fit.pip.astype(np.float32), credible_set=in_set)
+
+
+def _parquet(table: pl.DataFrame) -> bytes:
+    table.rechunk().write_parquet(buffer := io.BytesIO(), statistics=False, row_group_size=max(len(table), 1))
+    return buffer.getvalue()
+
+
+@contextmanager
+def opened(plan: Plan, number: int) -> Iterator[zipfile.ZipFile]:
+    path = plan.fit_file(number)
     try:
         with zipfile.ZipFile(path) as archive:
-            return {name: archive.read(name) for name in names}
-    except (OSError, zipfile.BadZipFile, zlib.error, KeyError):
-        raise InputError(f"{path} is missing or damaged. Delete it if it is there, and run the scan again.") from None
+            yield archive
+    except (OSError, zipfile.BadZipFile, zlib.error, KeyError, pl.exceptions.PolarsError):
+        raise InputError(
+            f"{path}, or its file of variants, is missing or damaged. Delete it if it is there, and run the scan again."
+        ) from None
 
 
-def read_findings(path: Path) -> dict[str, Any]:
-    return json.loads(read_members(path, "findings.json")["findings.json"])
+def read_findings(plan: Plan, number: int) -> dict[str, Any]:
+    with opened(plan, number) as archive:
+        return json.loads(archive.read(FINDINGS))
 
 
-def _findings(fit: Fit) -> dict[str, Any]:
-    """The locus's row of ``loci.tsv``, and what the learned priors need."""
-    inputs = fit.inputs
-    used = inputs.filter(~pl.col("status").str.starts_with(DROPPED))
-    lead = used.row(used["z"].abs().arg_max() or 0, named=True)
-    per_allele = fit.effect_prior.scale == "allele"
-    return {
-        "n_variants": len(inputs),
-        "n_used": fit.n_variants,
-        "lead": lead["variant_id"],
-        "lead_position": lead["position"],
-        "lead_z": lead["z"],
-        "expected_count": fit.count_posterior @ np.arange(len(fit.count_posterior)),
-        "n_signals": len(fit.signals),
-        "n_credible_sets": len(fit.credible_sets),
-        "max_pip": fit.pip.max(),
-        "ld_check": fit.ld_check.verdict,
-        "converged": fit.converged,
-        "warnings": " ".join(fit.warnings) or None,
-        "log_evidence": fit.evidence.log_evidence,
-        "effect_prior": fit.effect_prior.to_dict(),
-        "z_per_effect": np.nanmedian(1 / used["se"].to_numpy()) if per_allele else np.sqrt(fit.n),
-    }
+def stored_fit(plan: Plan, number: int, readers: list[Reader]) -> Result:
+    """A locus of ``plan``. If it must sample more, it gets its data from ``readers``, which has one for each study."""
+    name, rereads = str(plan.fit_file(number)), {r.study.name: partial(r.locus, number) for r in readers}
+    with opened(plan, number) as archive:
+        if FIT_OF_FORMAT_1 in archive.namelist():
+            return from_bytes(archive.read(FIT_OF_FORMAT_1), name, reread=rereads[None])
+        arrays = packing.unpacked(archive.read(FIT))
+        inputs = pl.read_parquet(plan.variant_file(number).read_bytes()).drop(ADDED_COLUMNS)
+        if None in rereads:
+            return from_arrays(arrays, name, reread=rereads[None], inputs=_widened(inputs))
+        studies = json.loads(archive.read(FINDINGS))["studies"]
+        parts = [pl.read_parquet(archive.read(f"study{place}.parquet")) for place in range(len(studies))]
+        return _unwrapped(from_arrays(arrays, name, [rereads[study] for study in studies], [inputs, *parts]))

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-import json
+import multiprocessing
 import os
-import subprocess
+import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from multiprocessing.context import SpawnContext, SpawnProcess
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import patch
+
+from pebble import ProcessExpired, ProcessPool
 
 from finelocus.errors import InputError
 from finelocus.io.output import write_whole
 from finelocus.pipeline.plan import Plan
+from finelocus.pipeline.store import CannotStore
+from finelocus.pipeline.task import Fitter, rehearsal
 
-THREAD_LIMITS = (
+SET_TO_ONE = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
-    *("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS"),
+    *("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "PYTHONSAFEPATH"),
 )
+LONGEST_TIMER = 1e8  # seconds
+
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,127 +43,71 @@ class Outcome:
     seconds: dict[str, float] = field(default_factory=dict)  #: by stage
 
 
-class Worker:
-    """A fresh interpreter, so that it inherits no threads and does not run the caller's script again."""
+class _Process(SpawnProcess):
+    """A fresh interpreter that does not run the caller's script again, so a script needs no ``__main__`` guard."""
 
-    def __init__(self, plan: Plan) -> None:
-        settings = dict.fromkeys(THREAD_LIMITS, "1") | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "finelocus.pipeline.serve", str(plan.folder)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | settings,
-        )
-        self._ready = False
+    def start(self) -> None:
+        caller = multiprocessing.current_process()
+        with _starting, patch.dict(os.environ, dict.fromkeys(SET_TO_ONE, "1")):
+            # A daemon, as dask's workers are, may not have children lest they outlive it. These never do.
+            before = sys.modules["__main__"], caller.daemon
+            sys.modules["__main__"], caller.daemon = ModuleType("__main__"), False
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"], caller.daemon = before
 
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
 
-    def fit(self, number: int, time_limit: float) -> Outcome:
-        """The time limit starts once the worker has loaded its code."""
-        self._ready = self._ready or self._reply() is not None
-        overdue = threading.Event()
-
-        def stop() -> None:
-            overdue.set()
-            self.kill()
-
-        timer = threading.Timer(min(time_limit, threading.TIMEOUT_MAX), stop)
-        timer.daemon = True
-        timer.start()
-        with suppress(OSError):  # it has died, as the lack of a reply will show
-            print(number, file=self._process.stdin, flush=True)
-        reply = self._reply()
-        timer.cancel()
-        timer.join()
-        if reply is None or overdue.is_set():
-            self.close()
-        if reply is not None:
-            return Outcome(number, **reply)
-        if overdue.is_set():
-            return Outcome(
-                number, f"It ran past the time limit of {time_limit:g} s. Check its LD, or raise --time-limit."
-            )
-        code = self._process.returncode
-        ending = (
-            f"was killed by signal {-code}, perhaps for want of memory" if code < 0 else f"exited with status {code}"
-        )
-        return Outcome(number, f"Its worker {ending}. Run the command again.")
-
-    def _reply(self) -> dict[str, Any] | None:
-        line = self._process.stdout.readline()
-        if not line.endswith("\n"):
-            self._process.wait()
-            return None
-        reply = json.loads(line)
-        if "fatal" in reply:
-            raise InputError(reply["fatal"])
-        return reply
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    def close(self) -> None:
-        self.kill()
-        with suppress(OSError), self._process:
-            pass
+class _Context(SpawnContext):
+    Process = _Process
 
 
 class Pool:
-    """Lends a worker to each thread that asks, and starts new ones as they are needed."""
+    """Lends a worker to each thread that asks. A worker keeps its genotypes from one locus of a batch to the next."""
 
     def __init__(self, plan: Plan, time_limit: float) -> None:
         self.plan, self._time_limit = plan, time_limit
-        self._idle: list[Worker] = []
-        self._busy: set[Worker] = set()
+        self._workers: dict[int, tuple[ProcessPool, Future[Outcome]]] = {}  # by thread, with its latest task
         self._lock, self._closed = threading.Lock(), False
 
     def run(self, numbers: Iterable[int]) -> Iterator[Outcome]:
-        """Fit some loci in turn, in one worker for as long as it lasts, and record those that fail."""
-        worker = None
-        try:
-            for number in numbers:
-                outcome = Outcome(number)
-                if not self.plan.is_done(number):
-                    if worker is None or not worker.alive:
-                        self._give_back(worker)
-                        worker = self._borrow()
-                    if worker is None:
-                        return
-                    outcome = worker.fit(number, self._time_limit)
-                if self._closed:
-                    return
-                yield record(self.plan, outcome)
-        finally:
-            self._give_back(worker)
+        """Fit some loci in turn, and record those that fail."""
+        for number in numbers:
+            try:
+                outcome = Outcome(number) if self.plan.is_done(number) else self._scheduled(number).result()
+            except CancelledError:
+                return
+            except (ProcessExpired, BrokenExecutor) as error:
+                outcome = Outcome(number, self._ending(getattr(error, "exitcode", None)))
+            yield record(self.plan, outcome)
 
     def close(self) -> None:
         """Stop every worker, busy or not."""
         with self._lock:
             self._closed = True
-            for worker in self._busy:
-                worker.kill()
-            while self._idle:
-                self._idle.pop().close()
+        for worker, task in self._workers.values():
+            task.cancel()
+            worker.stop()
+        for worker, _ in self._workers.values():
+            worker.join()
 
-    def _borrow(self) -> Worker | None:
+    def _scheduled(self, number: int) -> Future[Outcome]:
         with self._lock:
             if self._closed:
-                return None
-            worker = self._idle.pop() if self._idle else Worker(self.plan)
-            self._busy.add(worker)
-            return worker
+                raise CancelledError
+            worker, _ = self._workers.get(threading.get_ident(), (None, None))
+            if worker is None or not worker.active:
+                worker = ProcessPool(1, initializer=_end_with_parent, context=_Context())
+            task = worker.schedule(_fit, (self.plan.folder, number, self._time_limit))
+            self._workers[threading.get_ident()] = worker, task
+            return task
 
-    def _give_back(self, worker: Worker | None) -> None:
-        if worker is not None:
-            with self._lock:
-                self._busy.discard(worker)
-                if worker.alive and not self._closed:
-                    self._idle.append(worker)
-                else:
-                    worker.close()
+    def _ending(self, code: int | None) -> str:
+        if code == -signal.SIGALRM:
+            return f"It ran past the time limit of {self._time_limit:g} s. Check its LD, or raise --time-limit."
+        if code is not None and code < 0:
+            return f"Its worker was killed by signal {-code}, perhaps for want of memory. Run the command again."
+        return f"Its worker {'ended as it started' if code is None else f'exited with status {code}'}. Run it again."
 
 
 def record(plan: Plan, outcome: Outcome) -> Outcome:
@@ -161,3 +117,39 @@ def record(plan: Plan, outcome: Outcome) -> Outcome:
         return Outcome(outcome.number, None, outcome.seconds)
     write_whole(plan.failure_file(outcome.number), outcome.failure.encode(errors="replace"))
     return outcome
+
+
+def _end_with_parent() -> None:
+    """However the parent ends. Signals act at once, where Python's handlers would wait for a kernel to return."""
+
+    def wait() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+    for number in (signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
+
+
+@cache
+def _fitter(folder: Path) -> Fitter:
+    fitter = Fitter(Plan.load(folder))
+    rehearsal(fitter.settings)
+    return fitter
+
+
+def _fit(folder: Path, number: int, time_limit: float) -> Outcome:
+    """Runs in a worker. The time limit starts once the kernels are loaded. Only a fault of the whole scan is raised."""
+    fitter = _fitter(folder)
+    signal.setitimer(signal.ITIMER_REAL, min(time_limit, LONGEST_TIMER))
+    try:
+        return Outcome(number, seconds=fitter.run(number))
+    except CannotStore:
+        raise
+    except InputError as error:
+        return Outcome(number, str(error))
+    except Exception as error:
+        traceback.print_exc()
+        return Outcome(number, f"{type(error).__name__}: {error}")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
