@@ -95,8 +95,13 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise CancelledError
-            worker, _ = self._workers.get(threading.get_ident(), (None, None))
-            if worker is None or not worker.active:
+            worker, last = self._workers.get(threading.get_ident(), (None, None))
+            # A process can die holding its pool's lock, for which the pool's next process would wait.
+            if worker and last and (last.exception() or not worker.active):
+                worker.stop()
+                worker.join()
+                worker = None
+            if worker is None:
                 worker = ProcessPool(1, initializer=_end_with_parent, context=_Context())
             task = worker.schedule(_fit, (self.plan.folder, number, self._time_limit))
             self._workers[threading.get_ident()] = worker, task

@@ -133,6 +133,7 @@ class Regressions:
             *source.notes,
             f"{complete.sum():,} of the {len(complete):,} people in {source.name} were used.",
         ]
+        warnings = [*warnings, *source.warnings]
         if lost := (measured & ~complete).sum():
             warnings = [*warnings, f"{lost:,} people with a phenotype were left out for want of a covariate."]
         if len(np.unique(phenotype[complete])) == 2:
