@@ -47,8 +47,7 @@ def test_the_sampler_crosses_between_modes(origin, seed):
 
 
 @pytest.mark.parametrize("origin", [{"in_sample": True}, {"reference_size": 500}])
-def test_leaps_alone_weigh_the_modes_exactly(origin, monkeypatch):
-    monkeypatch.setattr("finelocus.engines.mcmc.rounds.FEW_JUMPS", 0)
+def test_a_long_run_weighs_a_pair_against_its_tag_exactly(origin):
     z, ld = tagged_pair(6.5 if "in_sample" in origin else 7)
     locus = fl.Locus(z=z, ld=ld, n=N, **origin)
     exact = fl.finemap(locus, engine=fl.Enumerate())
@@ -156,6 +155,7 @@ def test_genotypes_and_their_matrix_give_one_answer():
 def test_threads_and_kept_rows_change_nothing(monkeypatch):
     study = fl.simulate_study(1000, 4200, heritability=0.2)
     locus, results = study.locus(), []
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # which would keep every run on one thread
     for threads, rows in ((1, 256), (3, 256), (3, 0)):
         monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
         monkeypatch.setattr("finelocus.ld.genotypes.KEPT_ROWS", rows)

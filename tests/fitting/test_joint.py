@@ -1,11 +1,12 @@
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
+import polars as pl
 import pytest
 from base_fixture import CAUSAL, N, base, swapped
 from reference import quadrature
 from scipy import special, stats
-from small_loci import ar1, exact_locus, members, scores
+from small_loci import ar1, assert_agree, exact_locus, members, scores
 
 import finelocus as fl
 
@@ -140,8 +141,67 @@ def test_alleles_order_and_missing_variants_are_lined_up():
     fit = fl.finemap_ancestries([locus(z[0], everyone[:180]), locus(z[1], everyone)], names=["A", "B"])
     assert fit.variants["status"][195] == "absent from A"
     by_lead = {j: acting for found, acting in zip(members(fit), fit.acting_probability, strict=False) for j in found}
-    np.testing.assert_allclose([by_lead[CAUSAL], by_lead[195]], [[1, 1], [0.8, 1]], atol=0.05)  # the prior, in A
+    np.testing.assert_allclose([by_lead[CAUSAL], by_lead[195]], [[1, 1], [np.nan, 1]], atol=0.05)
     assert len(members(fit)) == 2
+
+
+def tabled(z, rows=slice(None), *, swap=(), restrand=False):
+    """A locus of the base variants: perhaps only some, with some alleles swapped, or on the other strand."""
+    sign, rows = np.where(np.isin(np.arange(200), swap), -1, 1), np.arange(200)[rows]
+    table = base().variants.with_columns(
+        pl.when(pl.Series(sign > 0)).then(own).otherwise(other).alias(own)
+        for own, other in permutations(["effect_allele", "other_allele"])
+    )
+    if restrand:
+        table = table.with_columns(pl.col("effect_allele", "other_allele").replace(list("ACGT"), list("TGCA")))
+    ld = (LD * np.outer(sign, sign))[np.ix_(rows, rows)]
+    return fl.Locus(z=(z * sign)[rows], ld=ld, n=N, statistic="score", reference_size=2000, variants=table[rows])
+
+
+@pytest.mark.parametrize("correlation", [0, 0.5])
+@pytest.mark.parametrize("changed", [0, 1])
+def test_swapping_alleles_or_strands_moves_no_pip(changed, correlation):
+    z, rows = traits(LD, [{CAUSAL: 9, 150: 6}, {CAUSAL: 8}], correlation), [slice(None), slice(10, None)]
+
+    def fits(**change):
+        loci = [tabled(z[s], rows[s], **(change if s == changed else {})) for s in range(2)]
+        return fl.finemap_traits(loci, trait_correlation=correlation).fits
+
+    plain = fits()
+    for change in {"swap": np.arange(0, 200, 3)}, {"restrand": True}:
+        for a, b in zip(plain, fits(**change), strict=True):
+            assert_agree(a, b)
+
+
+def test_a_repaired_flip_stays_repaired_among_correlated_traits():
+    z = traits(LD, [{CAUSAL: 12}, {CAUSAL: 12}], 0.3)
+    proxy = np.argsort(-abs(LD[CAUSAL]))[2]
+    clean = fl.finemap_traits([tabled(own) for own in z], trait_correlation=0.3)
+    z[1][proxy] *= -1
+    repaired = fl.finemap_traits([tabled(own) for own in z], trait_correlation=0.3)
+    assert [flagged.variant for flagged in repaired.fits[1].ld_check.flagged] == [proxy]
+    assert_agree(clean.fits[1], repaired.fits[1])
+
+
+@pytest.mark.parametrize("rows", [slice(1 - CAUSAL % 2, None, 2), slice(0, CAUSAL - 20)], ids=["thinned", "cut short"])
+def test_a_sparse_correlated_trait_costs_the_other_nothing(rows):
+    z = traits(LD, [{CAUSAL: 14, 150: 7}, {}], 0.8)
+    alone = fl.finemap(tabled(z[0]))
+    joint = fl.finemap_traits([tabled(z[0]), tabled(z[1], rows)], trait_correlation=0.8)
+    assert [len({CAUSAL, 150} & found) for found in members(joint.fits[0])] == [1, 1]
+    assert joint.fits[0].pip[[CAUSAL, 150]].sum() > alone.pip[[CAUSAL, 150]].sum() - 0.1
+    assert members(joint.fits[1]) == []
+
+
+def test_a_causal_variant_that_one_ancestry_lacks_is_completed_from_its_ld():
+    z, rows = traits(LD, [{CAUSAL: 16}, {CAUSAL: 16}]), np.delete(np.arange(200), CAUSAL)
+    whole = tabled(z[1])
+    lacking = fl.Locus(
+        z=np.where(np.isin(np.arange(200), rows), z[1], np.nan), ld=LD, n=N, in_sample=True, variants=whole.variants
+    )
+    fit = fl.finemap_ancestries([tabled(z[0]), lacking])
+    assert [CAUSAL in found for found in members(fit)] == [True]
+    np.testing.assert_allclose(fit.acting_probability[0], 1, atol=0.05)
 
 
 def test_loci_that_cannot_be_lined_up_are_refused():

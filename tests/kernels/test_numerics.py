@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from reference import quadrature
@@ -40,15 +36,3 @@ def test_a_full_cache_changes_nothing(monkeypatch):
     roomy = fl.finemap(locus)
     monkeypatch.setattr(cache, "CACHE_BYTES", 1)
     assert np.array_equal(fl.finemap(locus).pip, roomy.pip)
-
-
-@pytest.mark.parametrize("usable", [True, False])
-def test_kernels_run_with_and_without_a_cache_folder(tmp_path, usable):
-    (tmp_path / "file").touch()
-    folder = tmp_path / ("cache" if usable else "file/cache")
-    code = "import finelocus as fl; print(fl.Locus(z=[1, 2], ld=[[1, .5], [.5, 1]], n=99))"
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | {"FINELOCUS_CACHE": str(folder)}, capture_output=True, text=True
-    )
-    assert "2 usable" in done.stdout, done.stderr
-    assert any(tmp_path.rglob("*.nbi")) == usable

@@ -7,11 +7,11 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.engines.enumeration import log_bayes_factors
-from finelocus.kernels.effects import mixture_quantiles, revisit
+from finelocus.kernels.effects import add_effect_moments, mixture_quantiles
 from finelocus.ld import LDRows
 from finelocus.ld.source import NO_STORE, read_only
 from finelocus.model.build import build_model
-from finelocus.model.model import MAX_COUNT, Model
+from finelocus.model.model import Model
 from finelocus.model.study import CheckedStudy
 from finelocus.results.details import QUANTILES, DeferredDetails, Details
 from finelocus.results.evidence import Evidence
@@ -103,7 +103,7 @@ def work_out(given: DeferredDetails) -> Details:
             np.zeros((len(rows), 3, terms.prior.mixture.shape[1])),
             work._replace(odds=terms.prior.mixture[0].copy()),
         )
-        revisit(terms, cache, work, slots, signal, np.empty((4, MAX_COUNT)), wanted[rows], moments, by_signal, scans)
+        add_effect_moments(terms, cache, work, slots, signal, wanted[rows], moments, by_signal, scans)
         effects[k, rows] = _summaries(moments, units[rows] * np.sqrt(study.tempering if k > 1 else 1))
 
     log_bf = by_signal / np.maximum(scans, 1)[:, None] - model.terms.log_weight

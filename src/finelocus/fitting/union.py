@@ -83,7 +83,7 @@ def _mean_ld(stack: Stack, rows: Integers, columns: Integers) -> Floats:
         np.zeros((len(rows), len(columns))),
         np.concatenate([columns, rows]),
     )
-    for study, place, sign in zip(stack.studies, stack.places, stack.signs, strict=True):
+    for study, place, sign in zip(stack.completed, stack.places, stack.signs, strict=True):
         ld = study.ld.take(place[both], sign[both])
         total += study.n * (
             ld.among(np.arange(len(rows)))

@@ -10,10 +10,9 @@ from finelocus.kernels.compiler import by_reference
 from finelocus.kernels.conditional import PRECISION, SCORE, Terms, Work, condition
 from finelocus.kernels.integral import integrate
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.scalars import f32, fast_exp, i64, largest
-from finelocus.kernels.scan import SHARE, TINY, study_log_bf
+from finelocus.kernels.scan import SHARE, TINY, study_log_bf, swap_slots
 
 DEEPEST = 69  # log units below the best variant, where a log Bayes factor is cut off so that it stays finite
 POINTS = 12  # of the lattice from which a configuration's effects are drawn
@@ -34,13 +33,12 @@ def _add_moments(terms: Terms, work: Work, variant: int, share: float, moments: 
 
 
 @kernel
-def revisit(
+def add_effect_moments(
     terms: Terms,
     cache: RowCache,
     work: Work,
     configurations: Integers,
     signal: Integers,
-    draws: Floats,
     wanted: Integers,
     moments: Floats,
     by_signal: Floats,

@@ -1,8 +1,9 @@
-"""A move that replaces the whole configuration, and so crosses between modes that differ in any number of slots.
+"""A move that replaces all the slots in a neighbourhood, and so crosses between modes that differ in several.
 
-Anchors are configurations that the chains have visited. A leap picks one, and draws each slot from the conditional
-that it had there. Anchor m thus proposes the variants x with probability Π_j Q_m(x_j), where Q_m sums its conditionals,
-provided that no two of them came from one slot. The move is Metropolis with the mean of that product over the anchors.
+Anchors are configurations that the chains have visited. A leap picks one, and draws each of its slots in the
+neighbourhood from the conditional that it had there. Anchor m thus proposes the variants x with probability
+Π_j Q_m(x_j), where Q_m sums its conditionals, provided that each came from a different one of those slots. The move is
+Metropolis with the mean of that product over the anchors.
 """
 
 import math
@@ -12,96 +13,171 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
-from finelocus.kernels.conditional import Terms, Work
+from finelocus.kernels.conditional import OFF, Terms, Work
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.jumps import swap_slots
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.moments import impose_prior, invert
-from finelocus.kernels.scalars import flag, pick, uniform
-from finelocus.kernels.scan import SHARE, log_density, scan
+from finelocus.kernels.patterns import Patterns, chances_of_acting
+from finelocus.kernels.scalars import flag, i64, pick, uniform
+from finelocus.kernels.scan import SHARE, hold, log_density, scan, swap_slots
 from finelocus.kernels.tally import DOWN, LEAP, Tally, record_event
 
+TRIES = 4  # in one neighbourhood
 VAGUE = 1e-3  # prior precision of the effects whose components are yet to be drawn
+ODD_PATTERN = 0.1  # the chance of proposing a pattern that the anchors never gave a variant
 
 
 class Anchors(NamedTuple):
-    """Configurations of one study, in order of count."""
+    """Configurations to leap to, over the variants of the pool."""
 
-    first: Integers  # by count, with one more at the end: the first anchor
-    members: Integers  # anchor, slot
-    conditionals: Singles  # anchor, slot, variant of the pool
-    summed: Singles  # variant of the pool, anchor
-    products: Singles  # scratch, by anchor
-    slots: Integers  # scratch
-    moments: Floats  # scratch
+    members: Integers  # anchor, slot, slot column; the variant is -1 in unused slots
+    conditionals: Singles  # anchor, slot, variant
+    summed: Singles  # variant, anchor
+    acting: Floats  # study, variant: the chance of proposing that it acts there
+    # Scratch.
+    near: Integers  # by anchor: a bit for each slot in the neighbourhood, then their number
+    products: Floats  # by anchor
+    slots: Integers
+    moments: Floats
 
 
 @subkernel
-def _components(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
-    """The log probability of proposing the slots' components, given their variants. If ``draw``, they are drawn."""
-    moments, mixture, count, pool = anchors.moments, terms.prior.mixture, len(slots), len(anchors.summed)
-    for a in range(count):  # one order for one set
-        for b in range(a, 0, -1):
-            if slots[b, 0] < slots[b - 1, 0]:
-                swap_slots(slots, b, b - 1)
+def _components(
+    terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, kept: int, study: int, draw: bool
+) -> float:
+    """The log chance of proposing one study's components for the slots after ``kept``. If ``draw``, they are drawn."""
+    moments, mixture, rows, own, count = anchors.moments, terms.prior.mixture, cache.rows[study], work.members[0], 0
+    for slot in range(len(slots)):
+        if slots[slot, 1 + study] != OFF and terms.tau[study, slots[slot, 0]] > 0:
+            own[count] = slot
+            count += 1
     for a in range(count):
-        variant = slots[a, 0]
-        place = load_row(cache, variant, pool)
+        j, component = slots[own[a], 0], slots[own[a], 1 + study]
+        place, tau = load_row(cache, j, len(anchors.summed)), float(terms.tau[study, j])
         for b in range(a):
-            moments[a, b] = moments[b, a] = cache.rows[0, place, slots[b, 0]]
-        moments[a, a] = 1 + VAGUE + terms.ridge[0, variant]
-        moments[a, count] = terms.scores[0, variant] * work.inverse_sd[0]
+            k = slots[own[b], 0]
+            moments[a, b] = moments[b, a] = rows[place, k] if k < j else rows[cache.place[k], j]
+        precision = 1 / (mixture[2, component] * tau) if own[a] < kept else VAGUE
+        moments[a, a] = 1 + precision + terms.ridge[study, j]
+        moments[a, count] = terms.scores[study, j] * work.inverse_sd[study]
+        moments[a, count] += precision * mixture[1, component] * math.sqrt(tau) if own[a] < kept else 0.0
     if invert(moments, count)[1] <= 0:
         return -np.inf
     probability = 1.0
     for a in range(count):
-        tau, sd = float(terms.tau[0, slots[a, 0]]), math.sqrt(moments[a, a])
-        total = component_odds(mixture, moments[a, count] / sd, math.sqrt(tau) / sd, work.odds)[0]
-        if draw:
-            slots[a, 1] = pick(work.odds, total * uniform(work.random))[0]
-        component = slots[a, 1]
-        probability *= work.odds[component] / total
-        impose_prior(moments, count, a, mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau)
+        if own[a] >= kept:
+            tau, sd = float(terms.tau[study, slots[own[a], 0]]), math.sqrt(moments[a, a])
+            total = component_odds(mixture, moments[a, count] / sd, math.sqrt(tau) / sd, work.odds)[0]
+            if draw:
+                slots[own[a], 1 + study] = pick(work.odds, total * uniform(work.random))[0]
+            component = slots[own[a], 1 + study]
+            probability *= work.odds[component] / total
+            impose_prior(moments, count, a, mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau)
     return np.log(probability)
 
 
 @subkernel
-def _log_weight(terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, draw: bool) -> float:
-    """The log of the slots' density over their chance of being proposed. Leaves each anchor's part in ``products``."""
-    start, stop = anchors.first[len(slots)], anchors.first[len(slots) + 1]
-    products, total = anchors.products[: stop - start], np.float32(0)
+def _log_weight(
+    terms: Terms,
+    patterns: Patterns | None,
+    cache: RowCache,
+    work: Work,
+    anchors: Anchors,
+    slots: Integers,
+    kept: int,
+    draw: bool,
+) -> float:
+    """The log of the slots' density over the chance of proposing those after ``kept``.
+
+    If ``draw``, their patterns and components are drawn. Each anchor's share of the chance is left in ``products``.
+    """
+    products, sizes, total, eligible = anchors.products, anchors.near[1], 0.0, 0
     for m in range(len(products)):
-        products[m] = 1
-    for slot in range(len(slots)):
-        summed = anchors.summed[slots[slot, 0], start:stop]
+        products[m] = sizes[m] == len(slots) - kept
+        eligible += sizes[m] == len(slots) - kept
+    for a in range(kept, len(slots)):
+        summed = anchors.summed[slots[a, 0]]
         for m in range(len(products)):
             products[m] *= summed[m]
+        for b in range(a, kept, -1):  # one order for one set
+            if slots[b, 0] == slots[b - 1, 0]:
+                return -np.inf
+            if slots[b, 0] < slots[b - 1, 0]:
+                swap_slots(slots, b, b - 1)
     for m in range(len(products)):
         total += products[m]
-    log_chance = np.log(total / len(products)) + _components(terms, cache, work, anchors, slots, draw)
-    if not log_chance > -np.inf:
+    if total == 0:
         return -np.inf
     for m in range(len(products)):
         products[m] /= total
-    return log_density(terms, None, cache, work, slots, len(anchors.summed)) - log_chance
+    log_chance = math.log(total / eligible)
+    for study in range(len(work.lanes)):
+        for a in range(kept, len(slots)):
+            chance = anchors.acting[study, slots[a, 0]]
+            if draw:
+                slots[a, 1 + study] = 0 if uniform(work.random) < chance else OFF
+            log_chance += math.log(1 - chance if slots[a, 1 + study] == OFF else chance)
+        log_chance += _components(terms, cache, work, anchors, slots, kept, study, draw)
+    if not log_chance > -np.inf:
+        return -np.inf
+    return log_density(terms, patterns, cache, work, slots, len(anchors.summed)) - log_chance
 
 
 @subkernel
-def _from_distinct_slots(work: Work, anchors: Anchors, slots: Integers) -> bool:
-    """Draw the anchor that proposed these variants, and the slot of it that gave each. Say whether they all differ."""
-    start, stop = anchors.first[len(slots)], anchors.first[len(slots) + 1]
-    anchor, used = start + pick(anchors.products[: stop - start], uniform(work.random))[0], 0
-    for variant in slots[:, 0]:
-        source, target = 0, anchors.summed[variant, anchor] * uniform(work.random)
-        while source < len(slots) - 1 and (target := target - anchors.conditionals[anchor, source, variant]) > 0:
-            source += 1
-        used |= 1 << source
-    return used == (1 << len(slots)) - 1
+def _from_distinct_slots(work: Work, anchors: Anchors, variants: Integers) -> bool:
+    """Draw the anchor that proposed these variants, and the slot of it that gave each. Say if a leap could have."""
+    anchor, used = pick(anchors.products, uniform(work.random))[0], 0
+    for j in variants:
+        used |= 1 << pick(anchors.conditionals[anchor, :, j], anchors.summed[j, anchor] * uniform(work.random))[0]
+    return bool(used == anchors.near[0, anchor])
+
+
+@subkernel
+def _neighbourhood(cache: RowCache, work: Work, anchors: Anchors, inside: Singles) -> None:
+    """Make ``inside`` positive for the variants in LD with some anchor's member, above a random level or none."""
+    members, pool, level = anchors.members, len(anchors.summed), uniform(work.random) * 0.8 - 0.4
+    centre = -1
+    while centre < 0:
+        centre = members[int(len(members) * uniform(work.random)), int(members.shape[1] * uniform(work.random)), 0]
+    place = load_row(cache, centre, pool)
+    for j in range(pool):
+        inside[j] = -level
+    for study in range(len(cache.rows) if level > 0 else 0):
+        row = cache.rows[study, place]
+        for j in range(pool):
+            inside[j] = max(inside[j], abs(row[j]) - np.float32(level))
+    bits, sizes = anchors.near[0], anchors.near[1]
+    for m in range(len(members)):
+        bits[m] = sizes[m] = 0
+        for slot in range(members.shape[1]):
+            if 0 <= members[m, slot, 0] < pool and inside[members[m, slot, 0]] > 0:
+                bits[m] |= 1 << slot
+                sizes[m] += 1
+
+
+@subkernel
+def _draw_variants(work: Work, anchors: Anchors, inside: Singles, slots: Integers) -> bool:
+    """Fill the slots from an anchor with as many in the neighbourhood. Say whether all fell inside it."""
+    products, sizes, eligible, a = anchors.products, anchors.near[1], 0, 0
+    for m in range(len(products)):
+        products[m] = sizes[m] == len(slots)
+        eligible += sizes[m] == len(slots)
+    if eligible == 0:
+        return False
+    anchor = pick(products, eligible * uniform(work.random))[0]
+    for slot in range(anchors.members.shape[1]):
+        if anchors.near[0, anchor] >> slot & 1:
+            slots[a, 0] = j = pick(anchors.conditionals[anchor, slot], uniform(work.random))[0]
+            if inside[j] <= 0 or anchors.conditionals[anchor, slot, j] == 0:
+                return False
+            a += 1
+    return True
 
 
 @subkernel
 def leap(
     terms: Terms,
+    patterns: Patterns | None,
     cache: RowCache,
     work: Work,
     tally: Tally,
@@ -110,53 +186,72 @@ def leap(
     slots: Integers,
     count: int,
     group: int,
-    tries: int,
 ) -> int:
-    """Try so many leaps to the same count or a neighbouring one, and return the new count."""
-    first, random, current = anchors.first, work.random, -np.inf
-    possible = tries > 0 and first[count + 1] > first[count]
+    """Try a few leaps in one neighbourhood, to the same count or a neighbouring one. Return the new count."""
+    inside, kept, proposed = work.spare[SHARE, : len(anchors.summed)], i64(0), anchors.slots
+    _neighbourhood(cache, work, anchors, inside)
     for slot in range(count):
-        possible &= slots[slot, 0] < len(anchors.summed)
-    if possible:
-        current = _log_weight(terms, cache, work, anchors, slots[:count], flag(False))
-        possible = current > -np.inf and _from_distinct_slots(work, anchors, slots[:count])
-    for _ in range(tries):
+        if slots[slot, 0] >= len(inside) or inside[slots[slot, 0]] <= 0:
+            swap_slots(slots, slot, kept)
+            _copy_slot(slots[kept], proposed[kept])
+            kept += 1
+    current = _log_weight(terms, patterns, cache, work, anchors, slots[:count], kept, flag(False))
+    possible = current > -np.inf and _from_distinct_slots(work, anchors, slots[kept:count, 0])
+    for _ in range(TRIES):
         if group >= 0:
             tally.visits[LEAP, group, count] += 1
-        step = int(3 * uniform(random)) - 1
+        step = int(3 * uniform(work.random)) - 1
         new_count = count + step
-        if not (possible and 0 < new_count < len(log_count_weight) and first[new_count + 1] > first[new_count]):
+        if not (possible and kept <= new_count < len(log_count_weight)):
             continue
-        anchor = first[new_count] + int((first[new_count + 1] - first[new_count]) * uniform(random))
-        proposed = anchors.slots[:new_count]
-        empty = False  # a slot of an anchor has no conditional if rounding has ruled out the others
-        for slot in range(new_count):
-            proposed[slot, 0] = variant = pick(anchors.conditionals[anchor, slot], uniform(random))[0]
-            empty |= anchors.conditionals[anchor, slot, variant] == 0
-        offered = -np.inf if empty else _log_weight(terms, cache, work, anchors, proposed, flag(True))
+        if not _draw_variants(work, anchors, inside, proposed[kept:new_count]):
+            continue
+        offered = _log_weight(terms, patterns, cache, work, anchors, proposed[:new_count], kept, flag(True))
         if step:
             record_event(tally, group, count, LEAP + DOWN * (step < 0), (offered - current) * step)
-        if math.log(uniform(random)) < offered - current + log_count_weight[new_count] - log_count_weight[count]:
+        if math.log(uniform(work.random)) < offered - current + log_count_weight[new_count] - log_count_weight[count]:
             count, current = new_count, offered
-            for slot in range(count):
-                slots[slot, 0], slots[slot, 1] = proposed[slot, 0], proposed[slot, 1]
+            for slot in range(kept, count):
+                _copy_slot(proposed[slot], slots[slot])
     return count
 
 
 @subkernel
-def fill_anchors(terms: Terms, cache: RowCache, work: Work, anchors: Anchors) -> None:
-    """Fill ``conditionals`` and ``summed``, which come in as zeros."""
-    for count in range(1, len(anchors.first) - 1):
-        slots = anchors.slots[:count]
-        for anchor in range(anchors.first[count], anchors.first[count + 1]):
-            for slot in range(count):
-                slots[slot, 0], slots[slot, 1] = anchors.members[anchor, slot], 0
-            _components(terms, cache, work, anchors, slots, flag(True))
-            for slot in range(count):
-                swap_slots(slots, slot, count - 1)
-                reach = scan(terms, None, cache, work, slots[: count - 1], len(anchors.summed))[2]
-                swap_slots(slots, slot, count - 1)
-                share = work.spare[SHARE]
-                for i in range(reach):
-                    anchors.conditionals[anchor, slot, i] = share[i]
-                    anchors.summed[i, anchor] += share[i]
+def _copy_slot(source: Integers, target: Integers) -> None:
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@subkernel
+def fill_anchors(terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work, anchors: Anchors) -> None:
+    """Fill ``conditionals``, ``summed`` and ``acting``, which come in as zeros."""
+    pool, n_studies, share, chance = len(anchors.summed), len(work.lanes), work.spare[SHARE], work.spare[3]
+    for anchor in range(len(anchors.members)):
+        slots, count = anchors.members[anchor], 0
+        for variant in slots[:, 0]:
+            count += variant >= 0
+        for study in range(n_studies):
+            _components(terms, cache, work, anchors, slots[:count], i64(0), study, flag(True))
+        for slot in range(count):
+            if slots[slot, 0] >= pool:
+                continue
+            hold(work, slots[slot], count > 0)
+            swap_slots(slots, slot, count - 1)
+            reach = scan(terms, patterns, cache, work, slots[: count - 1], pool)[2]
+            swap_slots(slots, slot, count - 1)
+            for j in range(reach):
+                anchors.conditionals[anchor, slot, j] = share[j]
+                anchors.summed[j, anchor] += share[j]
+            if patterns is not None:
+                for study in range(n_studies):
+                    chances_of_acting(patterns, work, study, chance[:reach])
+                    for j in range(reach):
+                        anchors.acting[study, j] += share[j] * chance[j]
+    for j in range(pool):
+        total, least = 1e-30, ODD_PATTERN / n_studies
+        for part in anchors.summed[j]:
+            total += part
+        for study in range(n_studies):
+            anchors.acting[study, j] = (
+                min(max(anchors.acting[study, j] / total, least), 1 - least) if n_studies > 1 else 1
+            )

@@ -23,9 +23,7 @@ class EffectTable(NamedTuple):
     """An effect prior of unit scale."""
 
     mixture: Singles  # rows: log weight, mean and variance of each component
-    table: (
-        Singles  # h by t² and s², flattened; empty for a single Gaussian, which has a closed form
-    )
+    table: Singles  # h by t² and s², flattened; empty for a single Gaussian, which has a closed form
     width: int
     first_column: int
 

@@ -13,13 +13,12 @@ import numpy as np
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache
 from finelocus.kernels.compiler import by_reference
-from finelocus.kernels.conditional import OFF, PRECISION, SCORE, Terms, Work, update_residual_variance
+from finelocus.kernels.conditional import OFF, Terms, Work, update_residual_variance
 from finelocus.kernels.jit import kernel, subkernel
-from finelocus.kernels.jumps import Proposal, jump, swap_slots
 from finelocus.kernels.leaps import Anchors, fill_anchors, leap
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.scalars import f32, largest, uniform
-from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan
+from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan, swap_slots
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
 
 MIN_SHARE, MIN_SHARE_OF_BEST = 1.5e-3, 0.1  # a variant that reaches either in some warm-up scan joins the pool
@@ -34,38 +33,19 @@ class Schedule(NamedTuple):
     # it stops where neither way does.
     dwell: int = 0
     full_every: int = 1  # sweeps
-    jumps: int = 0  # per sweep
-    leaps: int = 0  # likewise
+    pool: int = 0  # the variants that the other sweeps scan
+    leaps: int = 0  # neighbourhoods tried per sweep
     new_anchors: bool = False  # to be filled first. A kernel of its own for that would compile the scan once more.
     group: int = -1  # of the tally, or -1 to record nothing
     learn: bool = False  # from the full scans, into ``seen``
 
 
 @subkernel
-def _learn(patterns: Patterns | None, work: Work, reach: int, need: float, seen: Singles) -> None:
-    """Add the last scan to ``seen``: per variant its share, then by study its chance of acting and effect's moments.
-
-    It counts by ``need``, roughly the probability that the slot is filled at all.
-    """
-    share, notable, weight, anywhere = work.spare[SHARE, :reach], work.spare[2], work.spare[3, :reach], seen[0]
+def _learn(share: Singles, need: float, seen: Singles) -> None:
+    """Add a scan's notable variants to ``seen``, by ``need``: roughly, the probability that the slot is filled."""
     least, scale = f32(min(MIN_SHARE, MIN_SHARE_OF_BEST * largest(share)) / max(need, 1e-9)), f32(need)
-    for i in range(reach):
-        notable[i] = share[i] * scale if share[i] >= least else f32(0)
-        anywhere[i] += notable[i]
-    for study in range(len(work.lanes)):
-        x, v = work.lanes[study, SCORE], work.lanes[study, PRECISION]
-        acting, first, second = seen[1 + 3 * study], seen[2 + 3 * study], seen[3 + 3 * study]
-        for i in range(reach):
-            weight[i] = 1
-        if patterns is not None:
-            chances_of_acting(patterns, work, study, weight)
-        for i in range(reach):
-            weight[i] *= notable[i]
-            acting[i] += weight[i]
-        for i in range(reach):
-            effect = x[i] / (max(v[i], f32(0)) + f32(0.002))
-            first[i] += weight[i] * effect
-            second[i] += weight[i] * effect * effect
+    for i in range(len(share)):
+        seen[i] += share[i] * scale if share[i] >= least else f32(0)
 
 
 @subkernel
@@ -102,7 +82,6 @@ def advance(
     cache: RowCache,
     work: Work,
     tally: Tally,
-    proposal: Proposal,
     anchors: Anchors,
     seen: Singles,
     schedule: Schedule,
@@ -112,17 +91,15 @@ def advance(
 ) -> tuple[int, float]:
     """Run one chain. Return its count, and a rough log mass of the mode that it ends in."""
     terms, cache, work = by_reference(terms), by_reference(cache), by_reference(work)
-    tally, proposal, studies = by_reference(tally), by_reference(proposal), by_reference(patterns)
-    anchors = by_reference(anchors)
-    if patterns is None:  # noqa: SIM102 - numba prunes only a lone test for None
-        if schedule.new_anchors:
-            fill_anchors(terms, cache, work, anchors)
+    tally, anchors, studies = by_reference(tally), by_reference(anchors), by_reference(patterns)
+    if schedule.new_anchors:
+        fill_anchors(terms, studies, cache, work, anchors)
     weights, group = schedule.log_count_weight, schedule.group
     row = min(max(group, 0), len(tally.inclusion) - 1)
     stayed, log_volume, size = 0, 0.0, len(terms.log_weight)
     for sweep in range(schedule.sweeps):
         way = FULL if sweep % schedule.full_every == 0 else POOL
-        size = len(terms.log_weight) if way == FULL else len(proposal.variants)
+        size = len(terms.log_weight) if way == FULL else schedule.pool
         for study in range(len(work.lanes)):
             if terms.freedom[study] > 0:
                 update_residual_variance(terms, cache, work, slots[:count], study, size)
@@ -143,13 +120,13 @@ def advance(
             log_odds = log_total - math.log(others + 1)
             record_event(tally, group, count, way + DOWN * (turn < count), log_odds)
             if schedule.learn and way == FULL:
-                _learn(studies, work, reach, 1 / (1 + total_weight * math.exp(min(-log_odds, 600.0))), seen)
+                _learn(work.spare[SHARE, :reach], 1 / (1 + total_weight * math.exp(min(-log_odds, 600.0))), seen)
             if turn == count:
                 birth_odds = log_odds
             elif reach:
                 if group >= 0:
                     _add_conditional(studies, work, reach, tally.inclusion[row, count])
-                log_volume -= math.log(draw_slot(terms, studies, work, reach, slots[others]))
+                log_volume -= np.log(draw_slot(terms, studies, work, reach, slots[others]))
                 last_odds = log_odds
                 if log_odds < weakest_odds:
                     weakest, weakest_odds = slots[others, 0], log_odds
@@ -178,7 +155,6 @@ def advance(
             draw_slot(terms, studies, work, reach, slots[count])
         count += step
         stayed = 0 if step else stayed
-        count = jump(terms, studies, cache, work, tally, proposal, weights, slots, count, group, schedule.jumps)
-        if patterns is None:
-            count = leap(terms, cache, work, tally, anchors, weights, slots, count, group, schedule.leaps)
+        for _ in range(schedule.leaps):
+            count = leap(terms, studies, cache, work, tally, anchors, weights, slots, count, group)
     return count, log_density(terms, studies, cache, work, slots[:count], size) + log_volume + weights[count]

@@ -81,7 +81,7 @@ def normal_quantile(probability: float) -> float:
 
 
 @subkernel
-def pick(weights: NDArray[np.float32], target: float) -> tuple[int, float]:
+def pick(weights: NDArray[np.floating], target: float) -> tuple[int, float]:
     """The index at which the running sum of ``weights`` reaches ``target``, and how far through its weight."""
     last = 0
     for i in range(len(weights)):

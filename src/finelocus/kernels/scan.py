@@ -35,6 +35,13 @@ TINY = f32(1e-6)
 
 
 @subkernel
+def swap_slots(slots: Integers, a: int, b: int) -> None:
+    """Exchange two rows."""
+    for column in range(slots.shape[1]):
+        slots[a, column], slots[b, column] = slots[b, column], slots[a, column]
+
+
+@subkernel
 def _log_prior(terms: Terms, patterns: Patterns | None, slots: Integers) -> float:
     total = 0.0
     for slot in range(len(slots)):

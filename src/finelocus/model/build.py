@@ -1,10 +1,9 @@
 """Make the Model of one checked study, or of a stack of them, under the priors."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
@@ -19,11 +18,6 @@ from finelocus.priors.effect import Normal, PiMOM
 from finelocus.priors.sharing import PatternPrior
 
 TAU_RANGE = 2.0**-20, 2.0**22  # on the z scale
-
-
-def effect_units(study: CheckedStudy) -> Floats:
-    """The effect, on the user's scale and allele, that one unit of λ stands for. Without se it is standardised."""
-    return study.units
 
 
 def z_scale_tau(study: CheckedStudy, prior: PiMOM | Normal) -> Floats:
@@ -108,32 +102,25 @@ def build_model(
 
     patterns, gain = None, 1.0
     if sharing is not None:
-        nothing: NDArray[Any] = np.empty((0, 0, 0), np.float32)
-        patterns = Patterns(*sharing.terms, np.empty((0, 0)), nothing, np.empty((0, 0), np.float32))
+        patterns = Patterns(*sharing.terms, np.empty((0, 0)), np.empty((0, 0, 0), "f4"), np.empty((0, 0), "f4"))
     if patterns and isinstance(data, Stack) and correlation is not None and np.triu(correlation, 1).any():
-        linked = np.linalg.matrix_power(correlation != 0, len(studies))  # directly, or through other studies
-        alone = linked.sum(axis=1) == 1
-        measured = np.where(alone[:, None], places >= 0, data.measured[:, rows])
-        order = np.lexsort((-information.sum(axis=1) / tempering, -measured.sum(axis=1)))
+        order = np.lexsort((-information.sum(axis=1) / tempering, -data.measured.sum(axis=1)))
         strength = np.abs(scores).max(axis=0)
-        fillings = [
-            fill_from_partners(ld[s], measured[s], [(ld[t], measured[t]) for t in order if linked[s, t]], strength)
-            for s in range(len(studies))
-        ]
-        for s, filling in enumerate(fillings):
-            per_information = np.median(parts[s].tau / np.where(studies[s].information > 0, studies[s].information, 1))
-            for values in scores, ridge, tau, information:
-                values[s] *= measured[s]
-            ld[s], scores[s] = filling.ld, filling.predict(scores[s])
-            information[s, filling.filled] = filling.information
-            tau[s, filling.filled] = per_information * filling.information
-            ridge[s, filling.filled] = parts[s].ridge.min()
-        mixing = whitening(correlation, information / tempering[:, None], order)
+        fillings = fill_from_partners(ld, data.measured[:, rows], data.lacking[:, rows], correlation, order, strength)
+        precision, predicted = information.copy(), np.ones_like(information)
+        for s, (study, part, filling) in enumerate(zip(studies, parts, fillings, strict=True)):
+            full_tau = np.median(part.tau / np.where(study.information > 0, study.information, 1))
+            ld[s], scores[s], filled = filling.ld, filling.predict(scores[s]), filling.filled
+            information[s, filled], tau[s, filled] = filling.information, full_tau * filling.information
+            precision[s, filled], predicted[s, filled] = filling.information > 0, filling.information
+            ridge[s, filled] = part.ridge.min() * (filling.information > 0)
+        alone = np.count_nonzero(correlation, axis=1) == 1
         omega = np.where(alone, np.eye(len(studies)), np.linalg.inv(correlation))
+        mixing = whitening(correlation, precision / tempering[:, None], predicted, order)
         patterns = patterns._replace(
             omega=omega, whitening=mixing, scores=joint_scores(scores, ridge, fillings, mixing)
         )
-        freedom[~alone], gain = 0, float(omega.diagonal().max())
+        freedom, gain = freedom * alone, float(omega.diagonal().max())
 
     largest_tau, largest_z = gain * (tempering * tau.max(axis=1)).max(), np.sqrt(gain) * max(p.largest_z for p in parts)
     terms = Terms(
@@ -156,7 +143,7 @@ def _lined_up(
     """The studies; the input's rows that can be causal, and its length; and those rows' places and signs by study."""
     if isinstance(data, Stack):
         rows = np.argsort(-np.square(data.z).sum(axis=0).astype(np.float32), kind="stable")
-        studies, n_input, places, signs = data.studies, len(rows), data.places[:, rows], data.signs[:, rows]
+        studies, n_input, places, signs = data.completed, len(rows), data.places[:, rows], data.signs[:, rows]
     else:
         studies, rows, n_input = [data], data.variants, max(len(data.locus), data.variants.max() + 1)
         places, signs = np.where(data.information > 0, np.arange(len(rows)), -1)[None], np.ones((1, len(rows)))

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.conditional import MAX_ABS_R
+from finelocus.kernels.conditional import MAX_ABS_R, MIN_EIGENVALUE
 from finelocus.ld import LDRows
 from finelocus.ld_check.prediction import sketch_of
 from finelocus.ld_check.verdict import SIGNAL_CHI2
 
-JITTER = 1e-3  # on the diagonal of the LD among the variants from which others are predicted
+TINY = 1e-30
+Mask = NDArray[np.bool_]  # by study and variant
 
 
 class Filling(NamedTuple):
@@ -36,40 +37,51 @@ class Filling(NamedTuple):
 
 
 def fill_from_partners(
-    ld: LDRows, measured: NDArray[np.bool_], partners: Sequence[tuple[LDRows, NDArray[np.bool_]]], strength: Floats
-) -> Filling:
-    """Predict what a study lacks by the LD of the partners that have it, who are of the same population.
+    ld: Sequence[LDRows], measured: Mask, lacking: Mask, correlation: Floats, order: Integers, strength: Floats
+) -> list[Filling]:
+    """Predict what each study lacks by the LD of a correlated study that has it, as they are of one population.
 
-    Without this, a partner's effect could not be told from noise in this study, except at the variants that both have.
+    A study's noise is regressed on its partners' z, so its LD must reach every variant at which they may have an
+    effect. The pivots are therefore chosen by the ``strength`` of the association in any study.
     """
-    size, own, lacking = len(ld), np.flatnonzero(measured), ~measured
-    ld = ld.take(np.arange(size), measured * 1.0)
-    if not any((lacking & theirs).any() for _, theirs in partners) or not len(own):
-        return Filling(ld, own[:0], own[:0], np.empty((0, 0)), np.empty(0))
-    none = np.zeros(len(own))
-    pivots = own[sketch_of(ld.take(own), strength[own], none, none).pivots]
-    coefficients = np.zeros((len(pivots), size))
-    for their_ld, theirs in partners:
-        both, wanted = np.flatnonzero(theirs[pivots]), np.flatnonzero(lacking & theirs)
-        if len(both) and len(wanted):
-            rows = their_ld.rows(pivots[both]).astype(np.float64)
-            coefficients[np.ix_(both, wanted)] = _regression(rows[:, pivots[both]], rows[:, wanted])
-            lacking[wanted] = False
+    linked, fillings = np.linalg.matrix_power(correlation != 0, len(ld)), []  # directly, or through other studies
+    for study, own in enumerate(map(np.flatnonzero, measured)):
+        partners = [t for t in order if linked[study, t]]
+        filled = np.flatnonzero(lacking[study] & measured[partners].any(axis=0))
+        if not len(filled) or not len(own):
+            fillings.append(Filling(ld[study], own[:0], own[:0], np.empty((0, 0)), np.empty(0)))
+            continue
+        none = np.zeros(len(own))
+        pivots = own[sketch_of(ld[study].take(own), strength[own], none, none).pivots]
+        donors = np.take(partners, measured[partners][:, filled].argmax(axis=0))
+        coefficients = np.zeros((len(pivots), len(filled)))
+        for donor in np.unique(donors):
+            both = measured[donor, pivots]
+            rows = ld[donor].rows(pivots[both]).astype(np.float64)
+            coefficients[np.ix_(both, donors == donor)] = _regression(
+                rows[:, pivots[both]], rows[:, filled[donors == donor]]
+            )
+        fillings.append(_filling(ld[study], pivots, filled, coefficients))
+    return fillings
+
+
+def _filling(ld: LDRows, pivots: Integers, filled: Integers, coefficients: Floats) -> Filling:
+    everyone = np.arange(len(ld))
+    ld = ld.take(everyone, ~np.isin(everyone, filled) * 1.0)
     rows = ld.rows(pivots).astype(np.float64)
     values, vectors = _directions(rows[:, pivots])
-    loadings = (vectors / np.sqrt(values)).T @ rows
-    predicted = (vectors * np.sqrt(values)).T @ coefficients
-    information = np.square(predicted).sum(axis=0)
-    filled = np.flatnonzero(information > 1 - MAX_ABS_R**2)
-    scale = np.zeros(size)
-    scale[filled] = information[filled] ** -0.5
-    ld = ld.plus(loadings + predicted * scale, 1).plus(loadings, -1)
-    return Filling(ld, pivots, filled, (coefficients * scale)[:, filled], np.minimum(information[filled], 1))
+    loadings, predicted = (vectors / np.sqrt(values)).T @ rows, (vectors * np.sqrt(values)).T @ coefficients
+    variance = np.square(predicted).sum(axis=0)
+    scale = 1 / np.sqrt(np.where(variance > 1 - MAX_ABS_R**2, variance, np.inf))
+    extended = loadings.copy()
+    extended[:, filled] = predicted * scale
+    information = np.minimum(variance, 1) * (scale > 0)
+    return Filling(ld.plus(extended, 1).plus(loadings, -1), pivots, filled, coefficients * scale, information)
 
 
 def _directions(ld: Floats) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(ld)
-    return values[values > JITTER], vectors[:, values > JITTER]
+    return values[values > MIN_EIGENVALUE], vectors[:, values > MIN_EIGENVALUE]
 
 
 def _regression(ld: Floats, on: Floats) -> Floats:
@@ -77,18 +89,23 @@ def _regression(ld: Floats, on: Floats) -> Floats:
     return vectors / values @ (vectors.T @ on)
 
 
-def whitening(correlation: Floats, precision: Floats, order: Integers) -> Singles:
+def whitening(correlation: Floats, precision: Floats, predicted: Floats, order: Integers) -> Singles:
     """W by variant, study s and study u: the part of u's z that is its own is Σ_s W[s, u] z_s.
 
-    Two studies' z are less correlated at a variant that one of them sees with less ``precision`` (study, variant).
+    ``precision`` and ``predicted`` are by study and variant. Two studies' z are less correlated where one is less
+    precise. Where u's z is only predicted, its part sees that share of each study's effect.
     """
-    distinct, which = np.unique(precision[order].T.astype(np.float32), axis=0, return_inverse=True)
-    a, b = distinct[:, :, None].astype(np.float64), distinct[:, None, :]
-    likeness = np.sqrt(np.minimum(a, b) / np.maximum(np.maximum(a, b), 1e-30))
-    local = np.where(np.eye(len(order)), 1, correlation[np.ix_(order, order)] * likeness)
-    back = np.argsort(order)
-    inverse = np.linalg.inv(np.linalg.cholesky(local))[:, back][:, :, back]
-    return np.ascontiguousarray(inverse.transpose(0, 2, 1)[which], np.float32)
+    n_studies, size = precision.shape
+    weights = np.zeros((size, n_studies, n_studies), np.float32)
+    for rank, u in enumerate(order):
+        among = order[: rank + 1]
+        ratio = np.maximum(predicted[among].T, TINY) / np.maximum(predicted[u, :, None], TINY)
+        v = np.maximum(precision[among].T * np.minimum(ratio, 1), TINY)
+        likeness = np.sqrt(np.minimum(v[:, :, None], v[:, None]) / np.maximum(v[:, :, None], v[:, None]))
+        likeness = np.where(np.eye(rank + 1), 1, likeness * (v > TINY)[:, None] * (v > TINY)[..., None])
+        row = np.linalg.solve(correlation[np.ix_(among, among)] * likeness, np.eye(rank + 1)[-1])
+        weights[:, among, u] = row / np.sqrt(row[:, -1:] * np.maximum(ratio, 1))
+    return weights
 
 
 def joint_scores(scores: Floats, ridge: Floats, fillings: Sequence[Filling], weights: Singles) -> Singles:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.matching.union import Alignment
-from finelocus.model.study import CheckedStudy
+from finelocus.model.study import CheckedStudy, with_untested
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,30 +24,47 @@ class Stack:
     alignment: Alignment
 
     @cached_property
+    def completed(self) -> list[CheckedStudy]:
+        """Each study, with the variants that only others measured predicted by its own LD source, if that has them."""
+        wanted = (self.alignment.untested >= 0) & self.measured.any(axis=0)
+        return [
+            with_untested(s, own[w]) for s, own, w in zip(self.studies, self.alignment.untested, wanted, strict=True)
+        ]
+
+    @cached_property
+    def measured(self) -> NDArray[np.bool_]:
+        """Study by variant: whether the study has a usable statistic of its own."""
+        return self._places(self.studies) >= 0
+
+    @cached_property
     def places(self) -> Integers:
-        """Study by variant: its position in that study's arrays, or -1 if that study says nothing of it."""
-        places = []
-        for study, rows in zip(self.studies, self.alignment.rows, strict=True):
-            place = np.full(len(study.locus) + 1, -1)
-            place[study.variants] = np.where(study.information > 0, np.arange(len(study.variants)), -1)
-            places.append(place[rows])
-        return np.array(places)
+        """Study by variant: its position in the ``completed`` study's arrays, or -1 if that says nothing of it."""
+        return self._places(self.completed)
+
+    @cached_property
+    def lacking(self) -> NDArray[np.bool_]:
+        """Study by variant: whether it has no statistic there. It does not lack a variant that it conditions away."""
+        return ~np.array([np.isin(rows, s.variants) for s, rows in zip(self.studies, self.alignment.rows, strict=True)])
 
     @cached_property
     def signs(self) -> Floats:
-        """Turns each study's z and LD to the union's effect allele. 0 where the study lacks the variant."""
-        own = [study.sign[place] for study, place in zip(self.studies, self.places, strict=True)]
+        """Turns each study's z and LD to the union's effect allele. 0 where the study says nothing of the variant."""
+        own = [study.sign[place] for study, place in zip(self.completed, self.places, strict=True)]
         return np.where(self.places >= 0, own * self.alignment.sign, 0)
 
     @cached_property
     def z(self) -> Floats:
-        """Study by variant, for the union's effect allele."""
-        return self.signs * [study.z[place] for study, place in zip(self.studies, self.places, strict=True)]
+        """Study by variant, for the union's effect allele. 0 where it was not measured."""
+        return self.signs * self.measured * [s.z[place] for s, place in zip(self.completed, self.places, strict=True)]
 
-    @property
-    def measured(self) -> NDArray[np.bool_]:
-        """Study by variant: whether the study has a usable statistic of its own."""
-        return (self.places >= 0) & (self.alignment.rows >= 0)
+    def _places(self, studies: Sequence[CheckedStudy]) -> Integers:
+        places = []
+        for study, rows, untested in zip(studies, self.alignment.rows, self.alignment.untested, strict=True):
+            size = len(study.locus)
+            place = np.full(max(size + untested.max(), study.variants.max()) + 2, -1)
+            place[study.variants] = np.where(study.information > 0, np.arange(len(study.variants)), -1)
+            places.append(place[np.where(untested >= 0, size + untested, rows)])
+        return np.array(places)
 
     def check_shared(self) -> None:
         """Refuse a study that has no variant in common with the rest."""

@@ -7,34 +7,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from finelocus.arrays import Floats, Integers
+from finelocus.kernels.conditional import OFF
 from finelocus.kernels.integral import integrate_all
-from finelocus.kernels.jumps import Proposal
-from finelocus.kernels.leaps import Anchors
+from finelocus.kernels.leaps import TRIES, Anchors
 from finelocus.kernels.sampler import Schedule, advance
 from finelocus.kernels.tally import DOWN, N_EVENTS, N_SAMPLES, Tally
 from finelocus.model.model import MAX_COUNT, Model
 
 START_POINTS = 8
-NO_PROPOSAL = Proposal(np.empty(0, np.float32), np.empty((0, 0, 0), np.float32))
 MAX_ANCHOR_CELLS = 1 << 22
 
 
 def empty_anchors(members: Integers, pool: int) -> Anchors:
-    """Room for these configurations, which are padded with -1 and in order of count."""
-    counts = np.count_nonzero(members >= 0, axis=1)
-    size, longest = len(counts), int(counts.max(initial=0))
+    """Room for these configurations, by anchor, slot and slot column."""
+    size, longest, columns = members.shape
     return Anchors(
-        first=np.searchsorted(counts, np.arange(MAX_COUNT + 2)),
         members=members,
         conditionals=np.zeros((size, longest, pool), np.float32),
         summed=np.zeros((pool, size), np.float32),
-        products=np.empty(size, np.float32),
-        slots=np.empty((longest, 2), np.int64),
-        moments=np.empty((longest, longest + 1)),
+        acting=np.zeros((columns - 1, pool)),
+        near=np.empty((2, size), np.int64),
+        products=np.empty(size),
+        slots=np.zeros((MAX_COUNT, columns), np.int64),
+        moments=np.empty((MAX_COUNT, MAX_COUNT + 1)),
     )
-
-
-NO_ANCHORS = empty_anchors(np.empty((0, 0), np.int64), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +59,15 @@ class Runner:
     """Advances chains on one model. They share its row cache, one stream of random numbers and one tally."""
 
     def __init__(self, model: Model, seed: int) -> None:
-        self.model, self.proposal, self.anchors = model, NO_PROPOSAL, NO_ANCHORS
+        self.model, self.pool = model, len(model)  # the pool is the leading variants
         self.cache, self.work = model.workspace()
         self.work.random[0] = seed
         self.n_studies = len(model.ld)
         self.tally = empty_tally(0, 0, 0, 0, 0)
-        self.seen = np.zeros((1 + 3 * self.n_studies, len(model)), np.float32)
+        self.anchors = empty_anchors(np.empty((0, 0, 1 + self.n_studies), np.int64), 0)
+        self.seen = np.zeros(len(model), np.float32)  # how much each variant has mattered
         self._total_weight = float(np.exp(model.log_total_weight(1)[1]))
-        self._slots = np.zeros((MAX_COUNT + 3, 1 + self.n_studies), np.int64)
+        self._slots = np.zeros((MAX_COUNT + 1, 1 + self.n_studies), np.int64)
 
     def start(self) -> State:
         """The state with no causal variant."""
@@ -90,16 +87,13 @@ class Runner:
         count, model, work = len(state.slots), self.model, self.work
         self._slots[:count], work.inverse_sd[:] = state.slots, state.inverse_sd
         if schedule.group >= 0:
-            self._reserve(
-                schedule.sweeps, schedule.sweeps * (len(schedule.log_count_weight) + schedule.jumps + schedule.leaps)
-            )
+            self._reserve(schedule.sweeps, schedule.sweeps * (len(schedule.log_count_weight) + TRIES * schedule.leaps))
         count, log_mass = advance(
             model.terms,
             model.patterns,
             self.cache,
             work,
             self.tally,
-            self.proposal,
             self.anchors,
             self.seen,
             schedule,
@@ -111,16 +105,16 @@ class Runner:
 
     def set_anchors(self, wanted: int) -> None:
         """Choose about so many of the configurations sampled so far, to leap to."""
-        samples, pool = self.tally.samples[: self.tally.filled[N_SAMPLES]], len(self.proposal.variants)
-        counts, members = samples[:, 1], samples[:, 2:]
-        usable = (counts > 0) & (members.max(axis=1) < pool)
-        rows = np.flatnonzero(usable)[np.argsort(counts[usable], kind="stable")]
-        wanted = min(wanted, len(rows), MAX_ANCHOR_CELLS // (pool * members.shape[1]))
+        samples = self.tally.samples[: self.tally.filled[N_SAMPLES]]
+        rows, longest = np.flatnonzero(samples[:, 1]), samples[:, 1].max()
+        wanted = min(wanted, len(rows), MAX_ANCHOR_CELLS // (self.pool * max(longest, 1)))
         # Each walk's first sample is at a mode, which must stay within reach however seldom the chains have been there.
         at_modes = np.unique(samples[:, 0], return_index=True)[1]
-        rows = np.append(rows[np.arange(wanted) * len(rows) // max(wanted, 1)], at_modes[usable[at_modes]])
-        rows = rows[np.argsort(counts[rows], kind="stable")]
-        self.anchors = empty_anchors(members[rows].astype(np.int64), pool)
+        rows = np.append(rows[np.arange(wanted) * len(rows) // max(wanted, 1)], at_modes[samples[at_modes, 1] > 0])
+        longest = samples[rows, 1].max(initial=0)
+        acting = self.tally.patterns[rows, :longest, None] >> np.arange(self.n_studies) & 1
+        members = np.dstack([samples[rows, 2 : 2 + longest], np.where(acting, 0, OFF)])
+        self.anchors = empty_anchors(np.ascontiguousarray(members), self.pool)
         self.advance(self.start(), Schedule(np.zeros(1), sweeps=0, new_anchors=True))
 
     def _reserve(self, samples: int, events: int) -> None:

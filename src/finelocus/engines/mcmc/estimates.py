@@ -1,7 +1,5 @@
 """Turn the chains' tally into evidence, with Monte Carlo errors from the disagreement between chains."""
 
-from itertools import combinations
-
 import numpy as np
 
 from finelocus.arrays import Floats, Integers
@@ -84,13 +82,14 @@ def sharing_mcse(tally: Tally, counts: Floats) -> float:
     rows = thinned_samples(tally)[0]
     group, count = tally.samples[rows, :2].T
     weight = counts[count] / np.bincount(count)[count]
-    worst, by_chain = 0.0, (group == np.arange(chains)[:, None]) * weight
-    for a, b in combinations(range(n_studies), 2):
-        both = 1 << a | 1 << b
-        shared = np.any(tally.patterns[rows] & both == both, axis=1)
-        gaps = shared - (np.bincount(count, shared) / np.maximum(np.bincount(count), 1))[count]
-        worst = max(worst, float(np.sum((by_chain @ gaps) ** 2)) * chains / (chains - 1))
-    return worst**0.5
+    worst, by_chain, patterns = 0.0, (group == np.arange(chains)[:, None]) * weight, tally.patterns[rows]
+    by_count = count == np.arange(count.max() + 1)[:, None]
+    for study in range(n_studies - 1):
+        partners = np.bitwise_or.reduce(patterns * (patterns >> study & 1), axis=1)
+        shared = (partners[:, None] >> np.arange(study + 1, n_studies) & 1).astype(np.float64)
+        gaps = shared - (by_count @ shared)[count] / by_count.sum(axis=1)[count, None]
+        worst = max(worst, np.square(by_chain @ gaps).sum(axis=0).max() * chains / (chains - 1))
+    return float(worst**0.5)
 
 
 def thinned_samples(tally: Tally) -> tuple[Integers, Floats]:

@@ -8,12 +8,12 @@ from finelocus.arrays import Floats
 from finelocus.engines.mcmc import estimates
 from finelocus.engines.mcmc.chains import Runner, State
 from finelocus.engines.mcmc.search import find_modes
-from finelocus.engines.mcmc.warmup import FORCE, jump_proposal, pooled, walk_counts
+from finelocus.engines.mcmc.warmup import FORCE, pooled, walk_counts
 from finelocus.errors import InputError
 from finelocus.kernels.sampler import Schedule
 from finelocus.model.model import MAX_COUNT, Model
 from finelocus.priors.count import CountPrior
-from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, plausible_counts
+from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, Posterior, plausible_counts
 from finelocus.results.settings import MCMC
 
 FIRST_CAP = 10
@@ -21,8 +21,8 @@ HEADROOM = 5  # counts above the best mode's
 FIRST_SWEEPS = 24  # per chain
 GROWTH = 0.4, 1.5  # the least and the most that a round adds, over the sweeps done so far
 BURN_IN = 3
-FEW_JUMPS, MANY_JUMPS = 10, 30  # tried per sweep: many for one or two studies that may have modes, but no anchors
-LEAPS = 8  # tried per sweep, after the first round
+LEAPS = 2  # neighbourhoods tried per sweep
+FIRST_ANCHORS = 0
 MAX_ANCHORS, SWEEPS_PER_ANCHOR = 256, 8
 MAX_PIP_OUTSIDE_POOL = 0.004
 LONG_RUN_MARGIN, UNMIXED_MARGIN = 1.2, 1.4
@@ -82,57 +82,57 @@ def _sample_up_to(
     cap, chains = len(log_prior) - 1, engine.chains
     walk_counts(explorer, modes[:chains], cap, chains)
     runner, states = pooled(explorer, [modes[chain % len(modes)] for chain in range(chains)])
-    log_total_weight, joint = runner.model.log_total_weight(cap), runner.model.patterns is not None
-    log_z = np.concatenate([[0], np.cumsum(estimates.log_steps(runner.tally)[0])])
-    if not np.isfinite(log_prior + log_z).any():
+    log_total_weight = runner.model.log_total_weight(cap)
+    log_evidence = np.append(0, np.cumsum(estimates.log_steps(runner.tally)[0])) - log_total_weight
+    if not np.isfinite(log_prior + log_evidence).any():
         raise no_allowed_count()
-    cost, multimodal = _sweep_cost(runner.model, len(modes[0].slots)), len(modes) > 1
-    done, budget = 0, engine.max_sweeps // chains
-    sweeps = min(FIRST_SWEEPS, budget)
+    budget, cost = engine.max_sweeps // chains, _sweep_cost(runner.model, len(modes[0].slots))
+    done, sweeps = 0, min(FIRST_SWEEPS, budget)  # by each chain
+    if len(modes) > 1:
+        runner.set_anchors(FIRST_ANCHORS)
     while True:
-        weights = _sampling_weights(log_prior - log_total_weight + log_z, log_z)
-        states = _run_round(runner, states, weights, done, sweeps, multimodal)
-        done, budget, multimodal = done + sweeps, budget - sweeps * cost, True
+        weights = _sampling_weights(log_prior + log_evidence, log_evidence + log_total_weight)
+        states = _run_round(runner, states, weights, done, sweeps)
+        done, budget = done + sweeps, budget - sweeps * cost
         planes = _evidence(runner, log_total_weight)
-        log_z = planes[0].log_evidence + log_total_weight
-        posteriors = [evidence.posterior(log_prior) for evidence in planes]
+        log_evidence, posteriors = planes[0].log_evidence, [evidence.posterior(log_prior) for evidence in planes]
         counts, pip, _, rough_mass = posteriors[0]
         if open_ended and counts[-1] > MAX_MASS_AT_CAP:
             return None
-        error = max(posterior.pip_mcse.max() for posterior in posteriors)
-        error = max(error, estimates.sharing_mcse(runner.tally, counts) / 2 if joint else 0)
+
         # Errors are estimated from a few chains. These may not yet have crossed between modes, and every further round
         # is one more chance to stop on a lucky estimate.
         margin = LONG_RUN_MARGIN if done > FIRST_SWEEPS else UNMIXED_MARGIN if len(modes) > 1 else 1
-        shortfall = error / engine.target_mcse * margin
+        shortfall = margin * _largest_error(runner, posteriors) / engine.target_mcse
         cost = max(cost, _sweep_cost(runner.model, float(counts @ np.arange(cap + 1))))
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, *GROWTH)) + 1, budget // cost)
         if sweeps <= 0 or (shortfall <= 1 and rough_mass <= MAX_ROUGH_MASS / 2):
             return _finish(runner, planes)
-        pool = len(runner.proposal.variants)
-        if pip[pool:].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
-            runner.seen[0] += np.where(pip > MAX_PIP_OUTSIDE_POOL / 4, pip, 0)
+
+        if pip[runner.pool :].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
+            runner.seen += np.where(pip > MAX_PIP_OUTSIDE_POOL / 4, pip, 0)
             (runner, states), done = pooled(runner, states), 0
-        else:
-            runner.proposal = jump_proposal(runner.seen[:, :pool], joint)
-        if not joint:
-            runner.set_anchors(min(MAX_ANCHORS, (done + sweeps) * chains // SWEEPS_PER_ANCHOR))
+        runner.set_anchors(min(MAX_ANCHORS, (done + sweeps) * chains // SWEEPS_PER_ANCHOR))
+
+
+def _largest_error(runner: Runner, posteriors: list[Posterior]) -> float:
+    """Of any PIP; or half that of the probability that two studies share a variant, which rests on draws alone."""
+    error = max(float(posterior.pip_mcse.max()) for posterior in posteriors)
+    return max(error, estimates.sharing_mcse(runner.tally, posteriors[0].counts) / 2) if runner.n_studies > 1 else error
 
 
 def _sweep_cost(model: Model, count: float) -> int:
     return max(1, round((count / CHEAP_COUNT) ** 2)) * (OVERLAP_COST if model.correlated else 1)
 
 
-def _run_round(
-    runner: Runner, states: list[State], weights: Floats, done: int, sweeps: int, multimodal: bool
-) -> list[State]:
+def _run_round(runner: Runner, states: list[State], weights: Floats, done: int, sweeps: int) -> list[State]:
     """Advance each chain by ``sweeps``. The longer the run and the smaller the pool, the rarer a full sweep."""
-    saving, anchored = len(runner.model) / len(runner.proposal.variants), len(runner.anchors.products) > 0
+    saving, anchored = len(runner.model) / runner.pool, len(runner.anchors.products) > 0
     schedule = Schedule(
         weights,
         sweeps,
         full_every=min(round((1 + (done + sweeps) / FIRST_SWEEPS * saving / 4) ** 0.5), 32),
-        jumps=MANY_JUMPS if multimodal and not anchored and runner.n_studies <= 2 else FEW_JUMPS,
+        pool=runner.pool,
         leaps=LEAPS if anchored else 0,
         learn=True,
     )
@@ -145,7 +145,7 @@ def _evidence(runner: Runner, log_total_weight: Floats) -> list[Evidence]:
     """The evidence so far, without draws: for any study, and then in a joint model for each."""
     steps, step_mcse = estimates.log_steps(runner.tally)
     log_evidence = np.concatenate([[0], np.cumsum(steps)]) - log_total_weight
-    mean, mcse, spent = estimates.inclusion(runner.tally, len(runner.proposal.variants))
+    mean, mcse, spent = estimates.inclusion(runner.tally, runner.pool)
     no_draws = np.empty((0, len(steps)), np.int64), np.empty(0)
     return [Evidence(log_evidence, step_mcse, spent, mean[:, p], mcse[:, p], *no_draws) for p in range(mean.shape[1])]
 

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from finelocus.arrays import Integers, Singles
+from finelocus.arrays import Integers
 from finelocus.engines.mcmc.chains import Runner, State, empty_tally
-from finelocus.kernels.jumps import Proposal
 from finelocus.kernels.sampler import Schedule
 from finelocus.kernels.tally import N_EVENTS, N_SAMPLES
-from finelocus.results.evidence import normalised
 
 FORCE = 1e7  # log weight per count that makes a walk go one way
 WALKS, LONG_WALK = 4, 10  # so many go down to no variants, unless they start from so high a count
@@ -31,12 +29,11 @@ def walk_counts(explorer: Runner, modes: list[State], cap: int, chains: int) -> 
 
 def pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
     """A runner whose leading variants, the pool, are those seen so far. Of the records it keeps only the walks'."""
-    order, tally, chains = np.argsort(-old.seen[0], kind="stable"), old.tally, len(old.tally.inclusion) - 1
+    order, tally, chains = np.argsort(-old.seen, kind="stable"), old.tally, len(old.tally.inclusion) - 1
     place: Integers = np.append(np.argsort(order), -1)
     runner = Runner(old.model.take(order), int(old.work.random[0]))
-    runner.seen = old.seen.take(order, axis=1)
-    pool = (int(np.count_nonzero(old.seen[0])) // LANES + 1) * LANES
-    runner.proposal = jump_proposal(runner.seen[:, :pool], old.model.patterns is not None)
+    runner.seen = old.seen[order]
+    runner.pool = min((int(np.count_nonzero(old.seen)) // LANES + 1) * LANES, len(order))
     if tally.visits[:, :chains].any():
         tally.inclusion[:chains], tally.visits[:, :chains] = 0, 0
         tally.filled[N_SAMPLES] = tally.visits.sum()  # the walks came first
@@ -46,14 +43,3 @@ def pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
     samples[:] = place[samples]
     runner.tally = tally
     return runner, [replace(s, slots=np.column_stack([place[s.slots[:, 0]], s.slots[:, 1:]])) for s in states]
-
-
-def jump_proposal(seen: Singles, joint: bool) -> Proposal:
-    """What a slot held in warm-up, flattened so that rare modes are still proposed."""
-    weight = np.maximum(seen[0], 1e-12)
-    acting = np.maximum(seen[1::3], 1e-12)
-    mean = seen[2::3] / acting
-    spread = np.sqrt(1 + np.maximum(seen[3::3] / acting - mean**2, 0) + (0.1 * mean) ** 2)
-    chance = np.clip(acting / weight, 0.3 / len(acting), 1 - 0.6 / len(acting)) if joint else np.ones_like(mean)
-    effects = np.ascontiguousarray(np.stack([chance, mean, spread], axis=1), np.float32)
-    return Proposal(normalised(0.7 * np.log(weight)).astype(np.float32), effects)
