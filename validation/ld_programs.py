@@ -84,7 +84,7 @@ def magenpy_row(path: Path, calls: np.ndarray) -> str:
     read = panel.ld.select(panel.index).rows.among(np.arange(len(rows)))
     stored = {
         "sample": True,
-        "windowed": abs(rows[:, None] - rows) <= 40,
+        "windowed": abs(rows[:, None] - rows) < 40,
         "block": (rows[:, None] > 150) == (rows > 150),
     }
     error = np.abs(read - np.corrcoef(calls[:, rows].T) * stored[path.parent.name]).max()

@@ -2,7 +2,8 @@
 
     python validation/minimum_versions.py python3.11 [PYTEST ARGUMENTS] > validation/minimum_versions.md
 
-The last commit is installed with its test extra into an empty environment, each direct dependency at its minimum.
+The last commit is installed with its test extra into an empty environment, each direct dependency at the lowest
+version that can be installed beside the others.
 """
 
 import json
@@ -18,15 +19,11 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def minimums() -> dict[str, str]:
-    """By library, the requirement that pins it to its stated minimum."""
+    """By library, its requirement, if that states a minimum."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("formats", "plots", "pandas", "cluster", "test")]
-    stated = (
-        re.match(r"([\w-]+)(\[\w+\])?>=([\d.]+)", each)
-        for group in (project["dependencies"], *extras)
-        for each in group
-    )
-    return {found[1]: f"{found[1]}{found[2] or ''}=={found[3]}" for found in stated if found}
+    stated = (re.match(r"([\w-]+)(\[\w+\])?>=", each) for group in (project["dependencies"], *extras) for each in group)
+    return {found[1]: found.string for found in stated if found}
 
 
 def main(python: str, *arguments: str) -> int:
@@ -37,7 +34,18 @@ def main(python: str, *arguments: str) -> int:
         subprocess.run(["git", "clone", "--quiet", ROOT, folder / "clone"], check=True)
         subprocess.run(["uv", "venv", "--quiet", "--python", python, folder / "venv"], check=True)
         subprocess.run(
-            ["uv", "pip", "install", "--quiet", *own, f"{folder / 'clone'}[test]", *pins.values()], check=True
+            [
+                "uv",
+                "pip",
+                "install",
+                "--quiet",
+                "--resolution",
+                "lowest-direct",
+                *own,
+                f"{folder / 'clone'}[test]",
+                *pins.values(),
+            ],
+            check=True,
         )
         listed = json.loads(subprocess.check_output(["uv", "pip", "list", "--quiet", "--format", "json", *own]))
         command = [folder / "venv/bin/python", "-m", "pytest", "-q", "--tb=short", *arguments]
