@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from types import ModuleType
 
 
 class InputError(ValueError):
@@ -18,16 +16,5 @@ def needs(extra: str, purpose: str) -> Iterator[None]:
     except ImportError as error:
         raise InputError(
             f"{purpose} needs the library {(error.name or extra).partition('.')[0]}. "
-            f'Install it from the finelocus folder with: pip install ".[{extra}]"'
-        ) from error
-
-
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional library, or say which extra provides it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{purpose} needs the library {module.partition('.')[0]}. "
             f'Install it from the finelocus folder with: pip install ".[{extra}]"'
         ) from error

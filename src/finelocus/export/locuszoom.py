@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from finelocus.errors import require
+from finelocus.errors import needs
 from finelocus.export.part import Part
 from finelocus.io.output import Staging, write_table
 
@@ -46,7 +46,8 @@ def _ld(part: Part) -> pl.DataFrame:
 
 
 def _write_indexed(stage: Staging, name: str, table: pl.DataFrame, chromosome: str, position: str) -> None:
-    pysam = require("pysam", "formats", "Writing for LocusZoom")
+    with needs("formats", "Writing for LocusZoom"):
+        import pysam
     plain, packed = stage.folder / name, str(stage.path(f"{name}.gz"))
     write_table(table.sort(chromosome, position, maintain_order=True), plain)
     pysam.tabix_compress(str(plain), packed)

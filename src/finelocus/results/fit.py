@@ -66,14 +66,6 @@ class Fit:
     saved_sensitivity: Sensitivity | None = None
     report_options: dict[str, Any] = field(default_factory=dict)  # the genes and title with which it was saved
 
-    source: Any = None
-
-    def __post_init__(self) -> None:  # STOPGAP
-        if callable(self.source):
-            object.__setattr__(self, "data", FitData((self.source,)))
-        marks = {"reweighted": self.is_reweighted}
-        object.__setattr__(self, "provenance", self.provenance | {name: mark for name, mark in marks.items() if mark})
-
     @property
     def is_combined(self) -> bool:
         """Whether this is a joint fit's posterior for the variants that act in any study."""

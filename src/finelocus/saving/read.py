@@ -7,7 +7,7 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -42,12 +42,6 @@ from finelocus.saving.records import (
 )
 
 Reread = Callable[[], Locus]
-
-
-@dataclass(frozen=True, eq=False)
-class Saved:  # STOPGAP
-    def __call__(self) -> Locus:
-        return self._locus  # type: ignore[attr-defined]
 
 
 def load(folder: str | os.PathLike[str]) -> Fit | JointFit:
