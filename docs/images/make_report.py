@@ -6,6 +6,7 @@ The statistics are the Pan-UK Biobank's (self-reported dementia, EUR), and the L
 """
 
 import io
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -25,7 +26,9 @@ def main(folder: Path) -> None:
     html = render_fit(fl.finemap(locus), title="Dementia at the APOE locus")
     with sync_playwright() as driver:
         browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[f"--disable-{q}" for q in QUIET]
+            executable_path=shutil.which("chromium"),
+            args=[f"--disable-{q}" for q in QUIET],
+            chromium_sandbox=os.geteuid() != 0,
         )
         page = browser.new_page(viewport={"width": WIDTH, "height": 900}, device_scale_factor=1.5, offline=True)
         page.set_content(html)

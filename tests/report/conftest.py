@@ -21,20 +21,26 @@ def launched():
     return {}
 
 
+def _launch(driver, name, program):
+    if name != "chromium":
+        return driver.firefox.launch(executable_path=program, channel="moz-firefox")
+    flags = ["--no-first-run", *(f"--disable-{q}" for q in QUIET)]
+    try:  # Chromium refuses to sandbox root
+        return driver.chromium.launch(executable_path=program, args=flags, chromium_sandbox=os.geteuid() != 0)
+    except Exception as error:
+        if "sandbox" not in str(error).partition("Call log")[0].lower():
+            raise
+        pytest.skip("Chromium has no usable sandbox here")
+
+
 @pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
 def browser(request, driver, launched):
     """Debian's browsers, each started once. Firefox is driven through WebDriver BiDi."""
     name, program = request.param, shutil.which(request.param)
     if program is None:
         pytest.skip(f"no {name} on PATH")
-    if name not in launched and name == "chromium":
-        launched[name] = driver.chromium.launch(
-            executable_path=program,
-            chromium_sandbox=hasattr(os, "geteuid") and os.geteuid() != 0,  # root cannot have one
-            args=["--no-first-run", *(f"--disable-{q}" for q in QUIET)],
-        )
-    elif name not in launched:
-        launched[name] = driver.firefox.launch(executable_path=program, channel="moz-firefox")
+    if name not in launched:
+        launched[name] = _launch(driver, name, program)
     return launched[name]
 
 

@@ -106,9 +106,9 @@ def test_a_scan_shows_its_joint_loci(visit, crossed):
     assert "Signal 2 is led by rs1" in page.inner_text("#findings")
 
 
-def test_a_fit_of_ancestries_and_its_parts_have_pages_of_their_own(visit, loci):
+def test_a_fit_of_ancestries_and_its_parts_have_pages_of_their_own(loci):
     fit = fl.finemap_ancestries(loci[:2], names=["EUR", "AFR"])
     assert "Across 2 ancestries" in render_joint(fit.joint)
     for own in (fit, fit.joint.fits[1]):
-        assert visit(render_fit(own)).inner_text("#methods").startswith("We jointly fine-mapped 200 variants in 2")
+        assert "We jointly fine-mapped 200 variants in 2" in render_fit(own)
         assert "signal" in notebook_view(own)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from browsing import column, drag, found, saved_figure
+from cli_runs import run
 
 import finelocus as fl
 from finelocus.report import notebook_view, render_fit
@@ -187,6 +188,14 @@ def test_a_loaded_fit_gives_the_same_page(fit, tmp_path):
     fit.save(tmp_path / "out", report=False, sensitivity=False)
     same = render_fit(fl.load(tmp_path / "out")) == render_fit(fit)  # too long for pytest to compare in detail
     assert same
+
+
+def test_reprior_keeps_the_genes(visit, fit, tmp_path):
+    (genes := tmp_path / "genes.bed").write_text("1\t1010000\t1020000\tKEPT\n")
+    fit.save(tmp_path / "first", genes=genes, sensitivity=False)
+    genes.unlink()
+    run("reprior", tmp_path / "first", "--count-prior", "poisson:1.25", "--out", tmp_path / "second")
+    assert "KEPT" in visit((tmp_path / "second/report.html").read_text("utf-8")).text_content("#regional")
 
 
 def test_hostile_text_stays_text(visit, hostile_fit, hostile):

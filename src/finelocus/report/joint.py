@@ -81,12 +81,17 @@ def _renumbered(part: Fit, combined: Fit) -> Fit:
     One that matches none is numbered after them all.
     """
     groups = combined.candidates.group
-    held = {s.number: set(_keys(combined, combined.candidates.variants[groups == s.group])) for s in combined.signals}
+    held = {
+        s.number: set().union(*_keys(combined, combined.candidates.variants[groups == s.group]))
+        for s in combined.signals
+    }
     overlaps = []
     for signal in part.signals:
         members = signal.best_set.members
         keys = _keys(part, members)
-        overlaps += [(part.pip[members] @ [key in own for key in keys], signal.group, n) for n, own in held.items()]
+        overlaps += [
+            (part.pip[members] @ [bool(key & own) for key in keys], signal.group, n) for n, own in held.items()
+        ]
     numbers: dict[int, int] = {}
     for overlap, group, number in sorted(overlaps, reverse=True):
         if overlap > 0 and group not in numbers and number not in numbers.values():
@@ -97,9 +102,9 @@ def _renumbered(part: Fit, combined: Fit) -> Fit:
     return renumbered
 
 
-def _keys(fit: Fit, rows: Integers) -> list[str | int]:
-    """What a variant has in common between studies, whose ids may differ."""
-    return [name if place is None else place for name, place in fit.inputs["variant_id", "position"][rows].rows()]
+def _keys(fit: Fit, rows: Integers) -> list[set[str | int]]:
+    """What a variant has in common between studies: its id, or its position, or both."""
+    return [set(row) - {None} for row in fit.inputs["variant_id", "position"][rows].rows()]
 
 
 def _sharing(joint: JointFit) -> list[str]:
