@@ -37,7 +37,8 @@ SIGNALS: dict[str, Any] = {
     "doubt": pl.String,
 }
 MEMBERS: dict[str, Any] = {"member": pl.Int64, "pip": pl.Float64, "sign": pl.Int8}
-ROWS = SIGNALS | {name: pl.List(kind) for name, kind in (VARIANTS | {"log_bf": pl.Float32} | MEMBERS).items()}
+_LISTS = {name: pl.List(kind) for name, kind in (VARIANTS | {"log_bf": pl.Float32} | MEMBERS).items()}
+ROWS = SIGNALS | _LISTS | {"part": pl.String}  # the study, within a joint fit
 
 
 def comparable_signals(fit: Fit) -> list[Signal]:
@@ -71,7 +72,8 @@ def signal_rows(fit: Fit, locus: str | None, trait: str | None) -> pl.DataFrame:
             fit.inputs.select(list(VARIANTS))[fitted].with_columns(log_bf=log_bf).select(pl.all().implode()),
             pl.DataFrame({"member": members, "pip": pip[members], "sign": sign}).select(pl.all().implode()),
         )
-        rows.append(pl.concat(parts, how="horizontal").cast(ROWS))
+        row = pl.concat(parts, how="horizontal").with_columns(part=pl.lit(trait if fit.is_part else None))
+        rows.append(row.cast(pl.Schema(ROWS)))
     return pl.concat(rows)
 
 

@@ -15,10 +15,11 @@ COMMANDS = {
     "fit": "Fine-map one locus.",
     "scan": "Fine-map every locus of a study.",
     "joint": "Fine-map several traits or ancestries together.",
+    "coloc": "Find the signals that finished results share.",
     "reprior": "Put saved results under another count prior.",
     "prior": "Show what a prior implies before any data.",
     "simulate": "Write a simulated study, with the truth.",
-    "export": "Write results in the formats of other tools.",
+    "export": "Write results for other tools, or for a paper.",
 }
 
 

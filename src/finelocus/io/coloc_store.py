@@ -10,12 +10,13 @@ from typing import IO
 
 import polars as pl
 
-from finelocus.analysis.coloc_signals import SignalBlock
+from finelocus.analysis.coloc_signals import SIGNALS, SignalBlock
 from finelocus.errors import InputError
 
 STORE = "bayes_factors.zip"
 BLOCK_VALUES = 2_000_000  # Bayes factors in a block, roughly
 INDEX = {"block": pl.Int64, "chromosome": pl.String, "start": pl.Int64, "end": pl.Int64}
+INDEX |= {name: SIGNALS[name] for name in ("locus", "trait", "signal", "lead")}
 _PARTS = "variants", "signals", "log_bf", "members"
 
 
@@ -25,18 +26,17 @@ def write_store(file: Path | IO[bytes], tables: Iterable[pl.DataFrame]) -> None:
 
 
 def blocks_of(tables: Iterable[pl.DataFrame]) -> Iterator[SignalBlock]:
-    """Gather tables from ``signal_rows`` into blocks, each within a chromosome."""
-    waiting: list[pl.DataFrame] = []
+    """Gather tables from ``signal_rows``. A block keeps to one chromosome, and to one study's spelling of variants."""
+    waiting: dict[str | None, list[pl.DataFrame]] = {}
     size, current = 0, None
     for table in tables:
         for chromosome, row in zip(table["chromosome"].list.max(), table.iter_slices(1), strict=True):
-            if waiting and (chromosome != current or size >= BLOCK_VALUES):
-                yield SignalBlock.of_rows(pl.concat(waiting))
-                waiting, size = [], 0
-            waiting.append(row)
+            if chromosome != current or size >= BLOCK_VALUES:
+                yield from (SignalBlock.of_rows(pl.concat(rows)) for rows in waiting.values())
+                waiting, size = {}, 0
+            waiting.setdefault(row["part"][0], []).append(row)
             size, current = size + len(row["log_bf"][0]), chromosome
-    if waiting:
-        yield SignalBlock.of_rows(pl.concat(waiting))
+    yield from (SignalBlock.of_rows(pl.concat(rows)) for rows in waiting.values())
 
 
 def write_blocks(file: Path | IO[bytes], blocks: Iterable[SignalBlock]) -> None:
