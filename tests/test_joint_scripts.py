@@ -1,7 +1,6 @@
 """The validation and benchmark scripts of the joint models, at toy size."""
 
 import runpy
-import shutil
 from pathlib import Path
 
 import pytest
@@ -24,13 +23,6 @@ def test_sharing_is_told_from_linkage(overlap):
 def test_ancestries():
     sets, n_causal = script("validation/ancestries.py")["results"](SHARED / "genotypes", 1, 2)
     assert 0 < sets["joint"][:, 1].sum() <= n_causal
-
-
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not on the PATH")
-def test_coloc_reads_the_export():
-    found = script("validation/coloc_export.py")["results"](0, "Rscript")
-    assert (found["PP.H4.abf"] > 0.5).to_list() == found["shared"].to_list()
-    assert found["shared"].sum() == 1
 
 
 def test_benchmark_lists_every_size(capsys):

@@ -1,9 +1,13 @@
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
 from base_fixture import SHARED, base, needs_shared
 from bed_reader import to_bed
 from cli_runs import refusal, run, table
+from coloc_cases import SIZE, VARIANTS
 from scipy.special import logsumexp
 from scipy.stats import norm
 
@@ -28,7 +32,8 @@ def test_one_signal_has_wakefields_bayes_factors(tmp_path):
     fit = fl.finemap(locus, count_prior=[0.5, 0.5], effect_prior=fl.Normal(sd))
     (file,) = export_results(fit, "coloc", tmp_path).files
     expected = norm.logpdf(z, scale=np.sqrt(1 + n * sd**2)) - norm.logpdf(z)
-    np.testing.assert_allclose(table(file)["signal1"], expected, atol=0.02)
+    np.testing.assert_allclose(table(file)["signal1"][:-1], expected, atol=0.02)
+    assert table(file).row(-1) == ("null", "null", 0)
 
 
 def test_each_signals_bayes_factors_give_its_pips(fit, tmp_path):
@@ -51,6 +56,21 @@ def test_open_targets_turns_effects_to_alt(fit, tmp_path, alt, sign):
         assert p / (2 * norm.sf(abs(lead["z"]))) == pytest.approx(1, rel=1e-3)
         assert sum(member["is95CredibleSet"] for member in row["locus"]) == len(own)
         assert row["purityMinR2"] == pytest.approx(own.min_abs_r**2, abs=1e-5)
+
+
+def test_open_targets_probabilities_never_sum_to_over_one(tmp_path):
+    """Two causal variants in close LD make one set whose PIPs sum to more."""
+    ld = 0.97 ** np.abs(np.subtract.outer(np.arange(SIZE), np.arange(SIZE)))
+    locus = fl.Locus(z=5 * (ld[26] + ld[34]), ld=ld, n=50_000, in_sample=True, variants=VARIANTS)
+    fit = fl.finemap(locus, count_prior=[0.3, 0.4, 0.3])
+    assert fit.pip[fit.credible_sets[0].members].sum() > 1.001
+    (members,) = pl.read_parquet(export_results(fit, "open-targets", tmp_path, alt="effect").files[0])["locus"]
+    assert members.struct["posteriorProbability"].sum() == pytest.approx(1)
+
+
+def test_exporting_needs_no_posix_module():
+    code = "import sys; sys.modules['fcntl'] = None; import finelocus.export.part, finelocus.export.colocalisation"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_ref_column_says_which_allele_is_alt(study, tmp_path):
@@ -117,7 +137,7 @@ def test_unknown_alleles_are_refused_and_nothing_is_left(fit, study, tmp_path):
 def test_a_locus_without_a_signal(tmp_path, format):
     fit = fl.finemap(fl.simulate_study(500, 30, 0).locus())
     exported = export_results(fit, format, tmp_path, alt="effect")
-    assert "fit: it has no credible set." in exported.warnings
+    assert any("no credible set" in warning for warning in exported.warnings)
     assert exported.files[0].stat().st_size > 0
 
 

@@ -23,11 +23,17 @@ from finelocus.export import FORMATS, export_results
     help="Which allele is ALT, where the statistics did not name the reference allele.",
 )
 @click.option("--study-type", default="gwas", show_default=True, metavar="TYPE", help="For Open Targets, such as eqtl.")
+@click.option("--genes", type=shared.PATH, metavar="FILE", help="For the supplement: a GTF or BED file of genes.")
+@click.option(
+    "--vep", type=shared.PATH, metavar="FILE", help="For the supplement: the Variant Effect Predictor's table."
+)
+@shared.overwrite
 def command(folder: Path, format: str, out: Path, **options: Any) -> None:
-    """Write the results in DIR, from fit, joint or scan, in the format of another tool.
+    """Write the results in DIR, from fit, joint or scan, in the format of another tool or for a paper.
 
     \b
       finelocus export apoe --format coloc --out for_coloc
+      finelocus export height_scan --format supplement --genes gencode.gtf.gz --out paper
     """
     exported = export_results(folder, format, out, **options)
     say(f"Wrote {len(exported.files):,} file{'s' * (len(exported.files) != 1)} to {out}.")

@@ -23,4 +23,6 @@ def log_bayes_factors(part: Part) -> pl.DataFrame:
     # coloc would take only the first of the variants that share an id.
     name = pl.col("variant_id")
     apart = pl.concat_str(name, first, second, separator=":", ignore_nulls=True)
-    return table.select(pl.when(name.is_unique()).then(name).otherwise(apart).alias("variant"), "site", *columns)
+    table = table.select(pl.when(name.is_unique()).then(name).otherwise(apart).alias("variant"), "site", *columns)
+    # Without a last variant called null, coloc pairs two lists of the same variants by their order, not their names.
+    return table.vstack(pl.DataFrame([("null", "null", *[0.0] * len(columns))], table.schema, orient="row"))

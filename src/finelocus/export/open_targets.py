@@ -52,7 +52,6 @@ def _study_loci(part: Part) -> Iterator[dict[str, Any]]:
         pValueMantissa=10.0 ** (-pl.col("neg_log10_p") - exponent),
         pValueExponent=exponent.cast(pl.Int32, strict=False),
         standardError="se",
-        posteriorProbability="pip",
     )
     chromosome, start, end = part.span
     wider = {signal.group: signal.best_set.members for signal in _signals_at(part, 0.99)}
@@ -94,6 +93,8 @@ def _members(part: Part, table: pl.DataFrame, signal: Signal, wider: np.ndarray)
     columns: dict[str, Any] = {
         "is95CredibleSet": pl.Series(np.arange(len(members)) < len(inner)),
         "is99CredibleSet": pl.lit(True),
+        # PIPs sum to over 1 where two members may both be causal, which gentropy flags as abnormal.
+        "posteriorProbability": pl.col("pip") / pl.col("pip").sum().clip(1),
         "logBF": pl.Series(part.log_bf(signal)[members]),
         "r2Overall": pl.Series(part.ld_among(members)[0] ** 2),
     }

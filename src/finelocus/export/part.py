@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from finelocus.analysis.coloc_signals import comparable_signals, signal_place
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
-from finelocus.locus import DROPPED
-from finelocus.pipeline import Scan, is_scan, load_scan
+from finelocus.export.results import Results, study_fits
+from finelocus.pipeline import Scan
 from finelocus.results.fit import Fit
-from finelocus.results.joint import JointFit
 from finelocus.results.pvalues import reported_log_p
 from finelocus.results.signals import Signal
-from finelocus.saving import load
 
-MIN_PROBABILITY = 0.5  # of a signal whose Bayes factors are written, if it has no credible set
 MAX_STEM = 80
 OPTIONAL = {"frequency": pl.Float64, "maf": pl.Float64, "neg_log10_p": pl.Float64, "effect_is_alt": pl.Boolean}
 
@@ -47,7 +43,7 @@ class Part:
         )
         return table.with_columns(
             row=pl.int_range(pl.len()),
-            fitted=~pl.col("status").str.starts_with(DROPPED),
+            fitted=self.fit.used,
             neg_log10_p=pl.Series(reported_log_p(table), nan_to_null=True),
         )
 
@@ -85,13 +81,11 @@ class Part:
     @cached_property
     def signals(self) -> list[Signal]:
         """Those that have a credible set, or are more probable than not."""
-        known = self.fit.details.signal_groups
-        likely = (s for s in self.fit.signals if s.credible_set is not None or s.probability >= MIN_PROBABILITY)
-        return [signal for signal in likely if signal.group in known]
+        return comparable_signals(self.fit)
 
     def log_bf(self, signal: Signal) -> Floats:
         """Each variant's natural-log Bayes factor as the signal's cause, given the other signals; NaN if dropped."""
-        return self.fit.details.signal_log_bf[self._place(signal)].astype(float)
+        return self.fit.details.signal_log_bf[signal_place(self.fit, signal)].astype(float)
 
     def log10_bf(self, signal: Signal) -> float:
         """The signal's own Bayes factor: the mean of its variants', by their prior weights."""
@@ -108,7 +102,9 @@ class Part:
 
     def ld_with_signal(self, signal: Signal) -> tuple[int, Floats]:
         """The row of the signal's first variant, and every variant's r with it."""
-        return int(self.fit.details.signal_leads[self._place(signal)]), self.fit.details.signal_ld[self._place(signal)]
+        return int(self.fit.details.signal_leads[signal_place(self.fit, signal)]), self.fit.details.signal_ld[
+            signal_place(self.fit, signal)
+        ]
 
     def ld_among(self, members: Integers) -> Floats:
         """|r| among the members of a set."""
@@ -131,16 +127,10 @@ class Part:
         }
         return [f"{self.stem}: {doubt}." for doubt, holds in doubts.items() if holds]
 
-    def _place(self, signal: Signal) -> int:
-        return self.fit.details.signal_groups.tolist().index(signal.group)
 
-
-def parts_of(results: Any, name: str | None, alt: str | None, study_type: str) -> Iterator[Part]:
-    """One at a time, so that a scan need not fit in memory."""
-    default, taken = "fit", set()
-    if isinstance(results, str | os.PathLike):
-        default = Path(results).resolve().name
-        results = load_scan(results) if is_scan(results) else load(results)
+def parts_of(results: Results, name: str | None, default: str, alt: str | None, study_type: str) -> Iterator[Part]:
+    """One at a time, so that a scan need not fit in memory. ``default`` names a study that has no name of its own."""
+    taken = set()
     for number, (fit, study, label) in enumerate(_named_fits(results, name, default), 1):
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", label).strip("_-")[:MAX_STEM] or "study"
         while stem.lower() in taken:
@@ -149,23 +139,17 @@ def parts_of(results: Any, name: str | None, alt: str | None, study_type: str) -
         yield Part(fit, study, stem, alt, study_type)
 
 
-def _named_fits(results: Any, name: str | None, default: str) -> Iterator[tuple[Fit, str, str]]:
+def _named_fits(results: Results, name: str | None, default: str) -> Iterator[tuple[Fit, str, str]]:
     """Each fit, with its study's id and a label for its files."""
-    results = getattr(results, "joint", results)
-    if isinstance(results, JointFit):
-        if name is not None:
-            raise InputError("The studies of a joint fit keep their own names. Leave out --name.")
-        yield from zip(results.fits, results.names, results.names, strict=True)
-    elif isinstance(results, Scan):
+    loci: Iterable[tuple[Any, str | None, str | None]] = [(results, None, None)]
+    if isinstance(results, Scan):
         if name is not None and results.loci["trait"].n_unique() > 1:
             raise InputError("The traits of this scan keep their own names. Leave out --name.")
-        for locus, trait in results.loci.filter(status="ok").select("locus", "trait").iter_rows():
-            yield results.fit(locus), name or trait or default, locus
-    elif not isinstance(results, Fit):
-        raise InputError("Give a Fit, a JointFit or a Scan to export, or the folder of one.")
-    elif "studies" in results.provenance:
-        raise InputError("A combined fit has no effects or Bayes factors of its own. Export the whole joint fit.")
-    else:
-        inputs = results.inputs
-        study = str(name or (inputs["trait"][0] if "trait" in inputs.columns else None) or default)
-        yield results, study, study
+        fitted = results.loci.filter(status="ok").select("locus", "trait").rows()
+        loci = ((results.fit(locus), locus, trait) for locus, trait in fitted)
+    for result, locus, trait in loci:
+        for fit, own in study_fits(result, trait):
+            if name is not None and fit.is_part and fit is not results:
+                raise InputError("The studies of a joint fit keep their own names. Leave out --name.")
+            study = str(name or own or default)
+            yield fit, study, f"{locus}_{study}" if locus and fit.is_part else locus or study
