@@ -41,7 +41,8 @@ def assemble(
     columns = {name: np.full(len(locus), np.nan) if values is None else values for name, values in numbers.items()}
     described = None if locus.variants is None else locus.variants.clone()
     has_ids = described is not None and "variant_id" in described.columns and described["variant_id"].count() > 0
-    provenance = deepcopy(locus.provenance) | {"statistic": locus.statistic}
+    provenance = deepcopy(locus.provenance)
+    provenance["statistic"] = locus.statistic
     provenance["ld"] = provenance.get("ld", {}) | {
         "in_sample": locus.in_sample,
         "reference_size": locus.reference_size or locus.panel_size,

@@ -22,6 +22,7 @@ from finelocus.priors.configuration import ConfigurationPrior
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.results.data import Design, FitData
+from finelocus.results.fit import Fit
 from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
 from finelocus.results.parts import localised, study_evidence
 from finelocus.results.settings import MCMC, Enumerate, Settings
@@ -124,7 +125,7 @@ def fit_joint(data: FitData, design: Design, settings: Settings) -> JointFit:
         fit = fit_study(data, settings)
         return JointFit(design, [fit], replace(fit, acting=(fit.evidence.draws >= 0)[None]), fit.used[None])
     model, stack = model_of(data, design, settings), data.stack
-    run, fits, places = run_engine(model, settings), [], np.where(stack.measured, stack.alignment.rows, -1)
+    run, fits, places = run_engine(model, settings), list[Fit](), np.where(stack.measured, stack.alignment.rows, -1)
     log_prior, priors = (
         settings.count_prior.log_pmf(run.evidence.cap, len(model)),
         _effect_priors(data, design, settings),

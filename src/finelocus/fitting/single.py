@@ -1,5 +1,7 @@
 """Fine-map one locus."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,7 +55,7 @@ def finemap(
     if not isinstance(locus, Locus):
         raise InputError(f"finemap needs a Locus, not {type(locus).__name__}. Build one with Locus or read_locus.")
     data = FitData((locus,))
-    priors = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
     return fit_study(data, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
 
 

@@ -24,22 +24,8 @@ from finelocus.results.evidence import Evidence
 from finelocus.results.fit import Fit
 from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
 from finelocus.results.signals import Candidates
-from finelocus.saving import format_1
-from finelocus.saving.records import (
-    ARCHIVE,
-    FIT,
-    JOINT_ARCHIVE,
-    JOINT_FIT,
-    REPORT,
-    SHARING_SENSITIVITY,
-    VARIANTS,
-    Arrays,
-    arrays_for,
-    ld_check_from,
-    sensitivity_from,
-    settings_from,
-    study_files,
-)
+from finelocus.saving import format_1, records
+from finelocus.saving.records import ARCHIVE, FIT, JOINT_FIT, REPORT, VARIANTS, Arrays
 
 Reread = Callable[[], Locus]
 
@@ -60,10 +46,11 @@ def load(folder: str | os.PathLike[str]) -> Fit | JointFit:
             return fit
         record, columns = summary["joint"], summary["joint"]["sharing_sensitivity_columns"]
         fits = [
-            from_bytes((folder / name).read_bytes(), str(folder / name)) for name in study_files(len(record["names"]))
+            from_bytes((folder / name).read_bytes(), str(folder / name))
+            for name in records.study_files(len(record["names"]))
         ]
-        sharing = read_table(folder / SHARING_SENSITIVITY, columns) if columns else None
-        return _joint(summary, _arrays(folder / JOINT_ARCHIVE), fit, fits, sharing)
+        sharing = read_table(folder / records.SHARING_SENSITIVITY, columns) if columns else None
+        return _joint(summary, _arrays(folder / records.JOINT_ARCHIVE), fit, fits, sharing)
     except InputError:
         raise
     except OSError as error:
@@ -103,7 +90,7 @@ def from_arrays(
         return fit
     fits = [
         from_arrays(
-            arrays_for(f"study{s + 1}", arrays, "/"),
+            records.arrays_for(f"study{s + 1}", arrays, "/"),
             name,
             reread[s] if isinstance(reread, Sequence) else None,
             tables[s + 1] if tables else None,
@@ -138,10 +125,10 @@ def _fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame | Path | 
         types = {"name": str, "chromosome": str, "start": int, "end": int}
         report["genes"] = pl.DataFrame(report["genes"], schema_overrides=types)
     fit = Fit(
-        settings=settings_from(summary["settings"], arrays.get("weights")),
-        evidence=Evidence(**arrays_for("evidence", arrays)),
-        candidates=Candidates(**arrays_for("candidates", arrays)),
-        ld_check=ld_check_from(summary["ld_check"]),
+        settings=records.settings_from(summary["settings"], arrays.get("weights")),
+        evidence=Evidence(**records.arrays_for("evidence", arrays)),
+        candidates=Candidates(**records.arrays_for("candidates", arrays)),
+        ld_check=records.ld_check_from(summary["ld_check"]),
         n_variants=summary["n_possible"],
         n=summary["n"],
         data_warnings=tuple(summary["data_warnings"]),
@@ -151,11 +138,11 @@ def _fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame | Path | 
         is_reweighted=summary["is_reweighted"],
         is_part=summary["is_part"],
         input_columns=InputColumns(inputs, summary["labels_are_ids"]),
-        stored_details=Details(**arrays_for("details", arrays)),
+        stored_details=Details(**records.arrays_for("details", arrays)),
         data=FitData((reread or RecordedFiles(provenance),)),
         report_options=report,
     )
-    return replace(fit, saved_sensitivity=sensitivity_from(arrays, inputs["variant_id"], fit.pip))
+    return replace(fit, saved_sensitivity=records.sensitivity_from(arrays, inputs["variant_id"], fit.pip))
 
 
 def _joint(
@@ -175,6 +162,6 @@ def _joint(
     data = FitData(tuple(fit.data.loci[0] for fit in fits), design.names)
     combined = replace(combined, acting=arrays["acting"])
     combined, *fits = (replace(fit, data=data, design=design if len(fits) > 1 else None) for fit in (combined, *fits))
-    by_study = StudyInclusion(**own) if (own := arrays_for("by_study", arrays)) else None
+    by_study = StudyInclusion(**own) if (own := records.arrays_for("by_study", arrays)) else None
     joint = JointFit(design, fits, combined, arrays["informative"], by_study, sharing)
     return AncestryFit.of(joint) if design.kind == "ancestries" else joint

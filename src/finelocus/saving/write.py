@@ -20,21 +20,8 @@ from finelocus.prepare.provenance import made_from
 from finelocus.results import tables
 from finelocus.results.fit import Fit
 from finelocus.results.joint import AncestryFit, JointFit
-from finelocus.saving.records import (
-    ARCHIVE,
-    FIT,
-    JOINT_ARCHIVE,
-    JOINT_FIT,
-    REPORT,
-    SHARING_SENSITIVITY,
-    Arrays,
-    archive,
-    arrays_of,
-    json_array,
-    sensitivity_arrays,
-    settings_record,
-    study_files,
-)
+from finelocus.saving import records
+from finelocus.saving.records import ARCHIVE, FIT, JOINT_FIT, REPORT, Arrays
 from finelocus.sensitivity.spread import SCHEMAS, Sensitivity
 
 JOINT_TABLES = ("sharing", "acting", "study_variants", "study_credible_sets")
@@ -84,14 +71,17 @@ def save(
 
         options["genes"] = nearby_genes(options["genes"], fit)
     files: dict[str, Any] = {f"{name}.tsv": table for name, table in result_tables(fit, spread).items()}
-    files[ARCHIVE], summary = archive(_arrays(fit, spread)), _summary(fit, options)
+    files[ARCHIVE], summary = records.archive(_arrays(fit, spread)), _summary(fit, options)
     if joint:
         wanted = sensitivity is not False if sharing_sensitivity is None else sharing_sensitivity
         sharing = wanted if isinstance(wanted, pl.DataFrame) else joint.sharing_sensitivity() if wanted else None
         files |= {f"{name}.tsv": table for name, table in joint_tables(joint).items()}
-        files |= {} if sharing is None else {SHARING_SENSITIVITY: sharing}
-        files |= dict(zip(study_files(len(studies)), map(to_bytes, studies), strict=True))
-        files[JOINT_ARCHIVE], summary = archive(_joint_arrays(joint)), _joint_summary(joint, summary, sharing)
+        files |= {} if sharing is None else {records.SHARING_SENSITIVITY: sharing}
+        files |= dict(zip(records.study_files(len(studies)), map(to_bytes, studies), strict=True))
+        files[records.JOINT_ARCHIVE], summary = (
+            records.archive(_joint_arrays(joint)),
+            _joint_summary(joint, summary, sharing),
+        )
     if report:
         from finelocus.report import render_fit, render_joint  # jinja2 is slow to import
 
@@ -116,7 +106,7 @@ def check_destination(
 ) -> None:
     """Raise InputError now if ``save`` could not write the results of these studies to the folder."""
     names = [*(f"{name}.tsv" for name in TABLES + JOINT_TABLES * joint), ARCHIVE, *[REPORT] * report]
-    names += [SHARING_SENSITIVITY, JOINT_ARCHIVE, *study_files(len(studies))] * joint
+    names += [records.SHARING_SENSITIVITY, records.JOINT_ARCHIVE, *records.study_files(len(studies))] * joint
     for recorded in (file for study in studies for file in study.provenance.get("inputs", ())):
         if Path(recorded["path"]).resolve() in [Path(folder, name).resolve() for name in names]:
             raise InputError(f"{recorded['path']} is an input, and would be overwritten. Choose another folder.")
@@ -127,7 +117,7 @@ def check_destination(
 def _made_from(studies: Sequence[Fit | Locus]) -> dict[str, Any]:
     """The statistics themselves tell apart data that came from no file."""
     scores = [study.z if isinstance(study, Locus) else study.inputs["z"].to_numpy() for study in studies]
-    checksums = [zlib.crc32(np.nan_to_num(z).astype(np.float32)) for z in scores]
+    checksums = [zlib.crc32(np.nan_to_num(z).astype(np.float32).tobytes()) for z in scores]
     return made_from(*(study.provenance for study in studies)) | {"statistics": checksums}
 
 
@@ -147,12 +137,12 @@ def to_arrays(result: Fit | JointFit, sensitivity: Sensitivity | None = None, in
         arrays, summary = arrays | _joint_arrays(joint), _joint_summary(joint, summary, None)
         for number, part in enumerate(joint.fits, 1):
             arrays |= {f"study{number}/{name}": array for name, array in to_arrays(part, None, inputs).items()}
-    return arrays | {"summary": json_array({"format_version": FORMAT_VERSION} | summary)}
+    return arrays | {"summary": records.json_array({"format_version": FORMAT_VERSION} | summary)}
 
 
 def to_bytes(result: Fit | JointFit, sensitivity: Sensitivity | None = None) -> bytes:
     """A result as one .npz file. ``from_bytes`` reads it."""
-    return archive(to_arrays(result, sensitivity, inputs=True))
+    return records.archive(to_arrays(result, sensitivity, inputs=True))
 
 
 def joint_tables(joint: JointFit) -> dict[str, pl.DataFrame]:
@@ -198,15 +188,15 @@ def _flagged_table(fit: Fit) -> pl.DataFrame:
 
 
 def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> Arrays:
-    arrays = arrays_of("evidence", fit.evidence) | arrays_of("candidates", fit.candidates)
-    arrays |= arrays_of("details", fit.details) | {"used": fit.used}
+    arrays = records.arrays_of("evidence", fit.evidence) | records.arrays_of("candidates", fit.candidates)
+    arrays |= records.arrays_of("details", fit.details) | {"used": fit.used}
     if fit.settings.weights is not None:
         arrays["weights"] = fit.settings.weights
-    return arrays | (sensitivity_arrays(sensitivity) if sensitivity else {})
+    return arrays | (records.sensitivity_arrays(sensitivity) if sensitivity else {})
 
 
 def _joint_arrays(joint: JointFit) -> Arrays:
-    by_study = arrays_of("by_study", joint.by_study) if joint.by_study else {}
+    by_study = records.arrays_of("by_study", joint.by_study) if joint.by_study else {}
     return {"acting": joint.acting, "informative": joint.informative} | by_study
 
 
@@ -231,7 +221,7 @@ def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
         "n_signals": len(fit.signals),
         "n_credible_sets": len(fit.credible_sets),
         "expected_count": fit.count_posterior @ np.arange(len(fit.count_posterior)),
-        "settings": settings_record(fit.settings),
+        "settings": records.settings_record(fit.settings),
         "seed": fit.settings.seed,
         "inputs": provenance.pop("inputs", []),
         "notes": provenance.pop("notes", []),

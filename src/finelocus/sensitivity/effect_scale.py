@@ -84,7 +84,7 @@ class EffectScales:
         variance = counts**2 @ ((np.bincount(self._k, share**2 / self._share, len(k)) - self._seen) / self._sizes)
         reliable = counts[~known].sum() <= MAX_UNSEEN_MASS and variance <= MAX_VARIANCE
         log_ratio = np.logaddexp.reduce(log_mass) - np.logaddexp.reduce(self._log_mass)
-        return Rescaled(float(log_ratio), counts, share, max(variance, 0) ** 0.5 / 2, bool(reliable))
+        return Rescaled(float(log_ratio), counts, share, abs(float(variance)) ** 0.5 / 2, bool(reliable))
 
     def probability(self, rescaled: Rescaled, by_count: Floats, holds: NDArray[np.bool_]) -> Floats:
         """The probabilities of some events, given by count and event for the fit's τ; ``holds`` is by draw and event.

@@ -163,7 +163,7 @@ def sensitivity(
     counts = [
         (name, k, *pair) for name, t in trials.items() for k, pair in enumerate(zip(t.prior, t.counts, strict=True))
     ]
-    tables = {"table": followed, "signals": signals, "priors": rows, "counts": counts}
+    tables: dict[str, Any] = {"table": followed, "signals": signals, "priors": rows, "counts": counts}
     return Sensitivity(
         **{name: pl.DataFrame(own, schema=SCHEMAS[name], orient="row") for name, own in tables.items()},
         **_pip_tables(trials, ids),
@@ -213,7 +213,8 @@ class _Runs:
             scales.probability(
                 rescaled,
                 _by_count(fit, signal, fit)[:, None],
-                np.isin(scales.draws, candidates.variants[candidates.group == signal.group]).any(axis=1)[:, None],
+                np.isin(scales.draws, candidates.variants[candidates.group == signal.group]).sum(axis=1, keepdims=True)
+                > 0,
             ).item()
             for signal in fit.signals
         ]
