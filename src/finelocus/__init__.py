@@ -35,6 +35,7 @@ _HOMES = {
     "estimate_tau": "analysis.tau",
     "TauEstimate": "analysis.tau",
     "Sensitivity": "sensitivity",
+    "colocalise": "export.colocalisation",
     "export_results": "export",
     "load_scan": "pipeline",
     "reprior_scan": "pipeline",

@@ -8,6 +8,7 @@ from finelocus.analysis.tau import TauEstimate as TauEstimate
 from finelocus.analysis.tau import estimate_tau as estimate_tau
 from finelocus.errors import InputError as InputError
 from finelocus.export import export_results as export_results
+from finelocus.export.colocalisation import colocalise as colocalise
 from finelocus.fitting.joint import finemap_ancestries as finemap_ancestries
 from finelocus.fitting.joint import finemap_traits as finemap_traits
 from finelocus.fitting.single import finemap as finemap
