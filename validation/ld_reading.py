@@ -1,4 +1,4 @@
-"""What does it cost to read a locus from each file of genotypes? Needs plink2, bcftools and about 3 GB of disk.
+"""What does it cost to read a locus from each file of genotypes? Needs plink2, bcftools and about 1 GB of disk.
 
     python validation/ld_reading.py > validation/ld_reading.md
 
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-CASES = {(2_500, 20_000): ("bed", "pgen", "bgen", "vcf.gz", "bcf"), (400_000, 4_000): ("bed", "pgen")}
+CASES = {(2_500, 6_000): ("bed", "pgen", "bgen", "vcf.gz", "bcf"), (400_000, 2_000): ("bed", "pgen")}
 READ = """
 import re, sys, time
 import bed_reader, bgen, cyvcf2, pgenlib, pysam, polars as pl
@@ -26,7 +26,7 @@ print(f"{kind} | {time.process_time() - began:.2f} | {peak / 2**20:.2f}")
 
 
 def run(*words: object, folder: str) -> str:
-    return subprocess.run(list(map(str, words)), cwd=folder, capture_output=True, text=True, check=True).stdout
+    return subprocess.check_output(list(map(str, words)), cwd=folder, text=True)
 
 
 def write(people: int, variants: int, endings: tuple[str, ...], folder: str) -> None:

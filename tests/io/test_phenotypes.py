@@ -63,3 +63,8 @@ def test_few_people_matched(tmp_path):
 def test_ids_as_r_and_spreadsheets_change_them(tmp_path, own, written):
     people, ids = (pl.Series([form.format(i) for i in range(100)]) for form in (own, written))
     np.testing.assert_array_equal(table(tmp_path, BMI[::-1], ids[::-1], people).trait("x"), BMI)
+
+
+def test_spellings_of_one_category(tmp_path):
+    design = table(tmp_path, ["Zürich", "Bern", "zu\u0308rich.", "ＢＥＲＮ"] * 25).design(["x"])
+    np.testing.assert_array_equal(design.T, [[1, 0] * 50])

@@ -64,7 +64,7 @@ class PeopleTable:
         """People by covariates. A column of words, in any letter case, becomes an indicator for each but the first."""
         parts = []
         for column in columns:
-            text = self.values[column].str.to_lowercase()
+            text = self.values[column].str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(". ")
             if 2 * text.str.contains(_NUMBER_LIKE).sum() > text.count():
                 parts.append(self.numbers(column))
                 continue
