@@ -127,3 +127,30 @@ def test_individuals_give_least_squares_statistics():
     np.testing.assert_allclose(locus.z[:4], [line.slope / line.stderr for line in lines])
     assert locus.status[4] == "dropped: monomorphic in panel"
     assert "1 people with a missing phenotype" in locus.warnings[0]
+
+
+def test_ld_rows_follow_the_input_and_stay_in_bounds():
+    locus = fl.Locus(z=np.where(np.arange(6) == 1, np.nan, Z), ld=R, n=1000)
+    expected = np.where(np.outer(locus.used, locus.used), R, np.nan)
+    np.testing.assert_allclose(locus.ld.rows(range(6)), expected, atol=1e-6)
+    genotypes = fl.GenotypeLD(fl.simulate_genotypes(50, 6, seed=1))
+    for call in (locus.ld.rows, locus.ld.among, fl.MatrixLD(R).select, genotypes.select):
+        for index in ([6], [-1], [0.5]):
+            with pytest.raises((fl.InputError, IndexError)):
+                call(np.array(index))
+
+
+def test_labels_are_aligned_or_refused():
+    pd = pytest.importorskip("pandas")
+    ids, order = list("fedcba"), [3, 0, 5, 1, 4, 2]
+    z, n = pd.Series(Z, ids), pd.Series(1000.0 + np.arange(6), ids)
+    matrix = pd.DataFrame(R, ids, ids).iloc[order, ::-1]
+    locus = fl.Locus(z.sort_index(), ld=matrix, n=n.iloc[order], variants=pd.DataFrame({"position": range(6)}, ids))
+    assert (locus.z.tolist(), locus.n.tolist(), locus.label(0)) == (Z.tolist(), n.tolist(), "f")
+    np.testing.assert_allclose(locus.ld.rows(range(6)), R, atol=1e-6)
+    assert locus.aligned(n.sort_index(), "weights").tolist() == n.tolist()
+    for weights in (n.iloc[1:], pd.Series(Z).sort_values()):
+        with pytest.raises(fl.InputError, match="index"):
+            locus.aligned(weights, "weights")
+    with pytest.raises(fl.InputError, match="order"):
+        fl.Locus(z.sort_index(), ld=R, n=1000, variants=pd.DataFrame({"variant_id": ids}))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,15 +61,15 @@ class MatrixLD(LD):
             matrix, index = _mirrored(matrix, index), np.arange(len(index))
             repairs.append(f"{self.name} holds one triangle with 0.5 on the diagonal; it was added to its transpose.")
         incomplete = np.zeros(len(index), bool)
-        gap, excess = _survey(matrix, index, np.where(constant, 0, scale))
+        gap, excess, fingerprint = _survey(matrix, index, np.where(constant, 0, scale))
         if not gap <= 1 and _is_triangle(matrix, index[~constant]):
             matrix, index = _mirrored(matrix, index), np.arange(len(index))
             np.fill_diagonal(matrix, diagonal)
             repairs.append(f"{self.name} holds one triangle of the LD matrix; it was mirrored.")
-            gap, excess = _survey(matrix, index, np.where(constant, 0, scale))
+            gap, excess, fingerprint = _survey(matrix, index, np.where(constant, 0, scale))
         if not np.isfinite(gap):
             incomplete[~constant] = _cover_missing(matrix, index[~constant])
-            gap, excess = _survey(matrix, index, np.where(constant | incomplete, 0, scale))
+            gap, excess, fingerprint = _survey(matrix, index, np.where(constant | incomplete, 0, scale))
         if gap > 1:
             raise InputError(
                 f"{self.name}: the LD matrix is not symmetric. Check that its rows and columns are in the same order, "
@@ -83,7 +84,13 @@ class MatrixLD(LD):
             raise InputError(f"{self.name}: the LD matrix has correlations beyond ±1. Give signed Pearson r.")
         store = {"doubles" if matrix.dtype == np.float64 else "singles": read_only(matrix)}
         source = NO_STORE._replace(stored=index, scale=scale, factors=np.empty((0, len(index)), np.float32), **store)
-        return Selection(LDRows(source), {"no variance in the LD source": constant, "LD missing": incomplete}, repairs)
+        return Selection(
+            LDRows(source),
+            {"no variance in the LD source": constant, "LD missing": incomplete},
+            repairs,
+            None,
+            fingerprint,
+        )
 
 
 def _labels(matrix: ArrayLike, name: str) -> tuple[Labels | None, list[int] | slice]:
@@ -108,8 +115,8 @@ def check_matrix_size(n_variants: int, name: str) -> None:
         )
 
 
-def _survey(matrix: Floats, index: Integers, scale: Floats) -> tuple[float, bool]:
-    """Asymmetry in units of what rounding can explain (NaN if values are missing), and whether any |r| exceeds 1."""
+def _survey(matrix: Floats, index: Integers, scale: Floats) -> tuple[float, bool, int]:
+    """Asymmetry in units of what rounding can explain (NaN if values are missing), any |r| above 1, and a checksum."""
     probe, by_row, excess = np.zeros(len(matrix)), np.zeros(len(matrix)), np.zeros(len(matrix), np.int64)
     probe[index] = scale * (1.5 + np.sin(np.arange(len(index)) ** 2.0) / 2)
     parts = np.array_split(np.flatnonzero(probe), -(-len(index) // SURVEYED_ROWS))
@@ -121,7 +128,7 @@ def _survey(matrix: Floats, index: Integers, scale: Floats) -> tuple[float, bool
     in_parallel(tasks, len(index))
     with np.errstate(invalid="ignore"):
         gap = np.abs((by_row - by_column.sum(axis=0))[index] * scale).max()
-    return float(gap / (0.02 + 1e-4 * np.sqrt(len(index)))), bool(excess.any())
+    return float(gap / (0.02 + 1e-4 * np.sqrt(len(index)))), bool(excess.any()), crc32(by_row.tobytes())
 
 
 def _is_triangle(matrix: Floats, index: Integers) -> bool:

@@ -100,6 +100,7 @@ class Selection:
     unusable: dict[str, NDArray[np.bool_]]  # reason, and the variants to which it applies
     repairs: list[str] = field(default_factory=list)
     variance: Floats | None = None  # of each variant's dosage, where the source knows it
+    fingerprint: int | None = None  # of the values, where they are the caller's to change
 
     def __post_init__(self) -> None:
         s = self.rows.source

@@ -4,17 +4,20 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
+from finelocus.ld_check.comparison import Comparison, Tolerance
 from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, precision_among, sketch_of
 
 
-def complete(
-    ld: LDRows, z: Floats, missing: Floats, discord: Floats, own: Floats, ridge: float
-) -> tuple[Floats, LDRows, Floats]:
+def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, Floats]:
     """Return the expected noise-free z given all the statistics, its covariance, and that covariance's diagonal.
 
     These are sufficient for the effects, so they replace z and the LD in the Bayes factor. A variant is predicted from
     the pivots, and keeps a share of its own residual. One without noise keeps all of it, and is unchanged.
     """
+    ld, z, discord, ridge = found.ld, found.z, found.discord, tolerance.ridge
+    missing, own = found.missing / tolerance.inflation, found.rarity + found.deficit
+    if not (missing.any() or discord.any()):
+        return z, ld, np.ones(len(z))
     sketch = sketch_of(ld, z, missing, discord + own)
     loadings = np.linalg.inv(sketch.factors[:, sketch.pivots].T) @ sketch.rows
     explained = np.minimum(np.einsum("aj,aj->j", loadings, loadings), 1)
@@ -35,9 +38,9 @@ def impute(
 ) -> tuple[Floats, LDRows, Floats]:
     """Return untested variants' expected z, ``ld`` with their covariances appended, and their variances.
 
-    ``raw`` is the source's LD: the tested variants first, then the untested. Each untested z is a weighted sum of tested
-    ones, so it inherits their repairs and conditioning. The weights are on the pivots, and on the closest proxies of
-    the untested variants that seem most associated.
+    ``raw`` is the source's LD: the tested variants first, then the untested. Each untested z is a weighted sum of
+    tested ones, so it inherits their repairs and conditioning. The weights are on the pivots, and on the closest
+    proxies of the untested variants that seem most associated.
     """
     root = np.sqrt(information)
 

@@ -1,5 +1,7 @@
 """Predict each z from the others, in time linear in the number of variants."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
@@ -46,11 +48,23 @@ def closest_proxies(rows: Singles) -> Integers:
     return np.argpartition(-np.abs(rows), min(PROXIES, rows.shape[1] - 1), axis=1)[:, : PROXIES + 1].ravel()
 
 
-def predict_all(ld: LDRows, sketch: Sketch, z: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """Each z's expectation and variance: given the pivots, and for a pivot given the rest and its closest proxies."""
-    expected, spread = z - sketch.residual, np.maximum(sketch.variance, 0) + variance.min()
-    near = np.concatenate([sketch.pivots, np.setdiff1d(closest_proxies(sketch.rows), sketch.pivots)])
-    precision = precision_among(ld, near, variance[near])[: len(sketch.pivots)]
-    spread[sketch.pivots] = 1 / precision.diagonal()
-    expected[sketch.pivots] = z[sketch.pivots] - precision @ z[near] / precision.diagonal()
-    return expected, spread
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What it takes to predict each z from the others, without the source of LD."""
+
+    sketch: Sketch
+    z: Floats
+    ridge: float
+    settled: dict[int, float]  # the predictions on which variants were flagged
+
+    def of_each(self) -> tuple[Floats, Floats]:
+        """Each z's expectation and variance: given the pivots, and for a pivot given the rest and its proxies."""
+        sketch, z = self.sketch, self.z
+        expected, spread = z - sketch.residual, np.maximum(sketch.variance, 0).astype(np.float64) + self.ridge
+        near = np.concatenate([sketch.pivots, np.setdiff1d(closest_proxies(sketch.rows), sketch.pivots)])
+        factors = sketch.factors[:, near].astype(np.float64)
+        precision = np.linalg.inv(factors.T @ factors + np.diag(spread[near]))[: len(sketch.pivots)]
+        spread[sketch.pivots] = 1 / precision.diagonal()
+        expected[sketch.pivots] = z[sketch.pivots] - precision @ z[near] / precision.diagonal()
+        expected[list(self.settled)] = list(self.settled.values())
+        return expected, spread

@@ -7,6 +7,8 @@ from finelocus.kernels.factors import Sketch
 from finelocus.ld import LDRows
 from finelocus.ld_check.prediction import N_PIVOTS, sketch_of
 
+ASSUMED_PANEL = 500  # people behind a matrix of unstated origin
+SIGNAL_CHI2 = 16.0
 MAX_VARIANCE = 0.3  # only variants that the pivots predict this well can show an error in the LD
 MIN_WITNESSES = 20
 MAX_WITNESSES = 2000
@@ -89,17 +91,3 @@ def likeness(ld: LDRows, z: Floats) -> float:
         (x @ x - (np.bincount(group, x) ** 2 / np.maximum(sizes, 1)).sum()) / freedom for x in (signed, np.abs(signed))
     ]
     return float(1 - min(within[0] / np.mean(signed**2), within[1] / max(np.abs(signed).var(), 1e-9)))
-
-
-def frequency_divergence(study: Floats | None, panel: Floats | None, panel_size: float) -> float:
-    """Hudson's F_ST between the study and the panel over common variants, or NaN if it cannot be told."""
-    if study is None or panel is None:
-        return np.nan
-    both = np.minimum(study + panel, 2 - study - panel) > 0.1
-    if both.sum() < MIN_WITNESSES:
-        return np.nan
-    a, b = study[both], panel[both]
-    between = np.minimum((a - b) ** 2, 0.1) - b * (1 - b) / (
-        2 * panel_size - 1
-    )  # a few mismatched alleles are not drift
-    return float(between.sum() / (a * (1 - b) + b * (1 - a)).sum())

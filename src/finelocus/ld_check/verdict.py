@@ -1,214 +1,149 @@
-"""Decide how far to trust the LD, and which statistics to repair."""
+"""Decide how far to trust the LD. Each step takes the verdict so far and returns another."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from finelocus.arrays import Floats
 from finelocus.errors import InputError
-from finelocus.kernels.factors import Sketch
-from finelocus.ld import LDRows
-from finelocus.ld_check.outliers import Jury, Outlier, Tolerance, suspects
-from finelocus.ld_check.prediction import sketch_of
-from finelocus.ld_check.quality import (
-    CONTRADICTS,
-    FITS,
-    TOLERATED,
-    TYPICAL_NOISE,
-    Misfit,
-    frequency_divergence,
-    likeness,
-    opposed_share,
-    scattered_chi2,
-)
+from finelocus.ld_check.ancestry import frequency_divergence, implied_divergence, mixture, panel_frequency
+from finelocus.ld_check.comparison import LEAST_NOISE, Comparison
+from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, TOLERATED, likeness, opposed_share
+from finelocus.ld_check.quality import SIGNAL_CHI2 as SIGNAL_CHI2
 from finelocus.locus import Locus
 
-ASSUMED_PANEL = 500  # people behind a matrix of unstated origin
-PREDICTION_INFLATION, PREDICTION_RIDGE = 2.5, 7.5  # over B, for a panel of B people; the first is also times max z²
-TEMPERING = 0.7  # c = 1 + TEMPERING · χ² / B, with the χ² of all the signals
-RARE_TEMPERING = 0.1  # likewise, times each signal's χ² and rarity
-RIDGE, MAX_RIDGE = 15.0, 0.25  # the first is over B
-MAX_SPLIT_CHI2 = 12.0
-LEAST_NOISE = 2.5e-4  # allowed when predicting z, even with exact LD
-MARGIN = 4.0  # on an estimate of the noise, where it is to replace the assumed panel
+MARGIN = 4.0  # on an estimate of the noise where it replaces the stated one, and on the noise of LD that has failed
 FAILING_NOISE = 1 / 60
-FAILED_MARGIN = 4.0  # on the noise, once the LD has failed
 OPPOSED = 0.2  # share of close, associated pairs with disagreeing signs, beyond which they are many
 MIN_LIKENESS = 0.3
 WARNING_FST, FAILING_FST = 0.01, 0.04
-RARITY = 4.0  # over the square of the number of copies in the panel
-NEGLIGIBLE_DEFICIT, NOTABLE_DEFICIT = 1e-3, 0.02
-SIGNAL_CHI2 = 16.0
-MAX_ROUNDS = 12
-MAX_WITNESSES = 96
+NOTABLE_DEFICIT = 0.02
 
 
-@dataclass(eq=False)
-class Assessment:
-    """The check of one locus. Arrays follow ``ld``, and z is on the scale of the full sample."""
+@dataclass(frozen=True)
+class Verdict:
+    """What is wrong with the LD, and the noise to allow for."""
 
-    ld: LDRows
-    z: Floats  # with flips undone
-    missing: Floats  # variance of z from the people in whom a variant was not measured
-    rarity: Floats  # variance from a variant's having few copies in the panel
-    discord: Floats = field(init=False)  # variance that leaves a discordant variant's own z almost no say
-    sketch: Sketch = field(init=False)
-    misfit: Misfit = field(init=False)
-    outliers: dict[int, Outlier] = field(default_factory=dict)
-    noise: float = 0.0  # 1 / B, for a panel of B people that would be as noisy
-    deficit: float = 0.0  # variance by which an LD matrix falls short of being positive semidefinite
-    level: float = np.nan  # of the misfit, under the noise that was stated
-    divergence: float = np.nan
-    doubts: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
+    noise: float  # 1 / B, for a panel of B people that would be as noisy
+    doubts: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()
+    misfit: float | None = None  # under the noise that was stated
+    divergence: float | None = None  # F_ST between the study's stated frequencies and the panel's
 
-    def __post_init__(self) -> None:
-        self.discord = np.zeros(len(self.z))
-        self.repair([])
-
-    @property
-    def own(self) -> Floats:
-        """The variance that each z has beyond the LD's, and shares with no other."""
-        return self.discord + self.rarity + self.deficit
-
-    def repair(self, outliers: list[Outlier]) -> None:
-        """Undo flips and discount discordant variants, then predict every z anew."""
-        for outlier in outliers:
-            j = outlier.variant
-            if outlier.flipped:
-                self.z[j] *= -1
-            else:
-                self.discord[j] = 10 * (self.z[j] - outlier.expected) ** 2
-            if self.outliers.pop(j, None) is None or not outlier.flipped:
-                self.outliers[j] = outlier
-        self.max_chi2 = float(np.max(self.z**2 / (1 + self.missing + self.discord)))
-        self.sketch = sketch_of(self.ld, self.z, self.missing, self.own)
-        # No real genotypes give a negative variance. Where a matrix does, its errors would be magnified pivot by pivot.
-        if (lowest := float(self.sketch.variance.min())) < -NEGLIGIBLE_DEFICIT:
-            self.deficit = min(self.deficit - lowest, MAX_RIDGE)
-            self.sketch = sketch_of(self.ld, self.z, self.missing, self.own)
-        self.scattered = scattered_chi2(self.sketch)
-        self.misfit = Misfit(self.sketch, max(self.max_chi2, self.scattered[-1] / TYPICAL_NOISE))
-
-    def tolerance(self, noise: float, trusting: bool = False) -> Tolerance:
-        """How far a prediction of z may miss at this noise. It is generous, because errors in LD have heavy tails."""
-        ridge = PREDICTION_RIDGE * max(noise, LEAST_NOISE)
-        return Tolerance(ridge, 1 + noise * max(PREDICTION_INFLATION * self.max_chi2, self.scattered[-1]), trusting)
-
-    @property
-    def tempering(self) -> float:
-        """c: the factor by which errors in the LD inflate the variance of z, once the signals are allowed for."""
-        if self.noise == 0:
-            return 1.0
-        chi2 = np.square(self.sketch.scores, dtype=np.float64)
-        # Over a wide locus, the noise that earlier pivots spread would otherwise pass for further signals.
-        signals = chi2 > SIGNAL_CHI2 * (1 + self.noise * np.maximum(self.scattered[:-1] - 2 * self.max_chi2, 0))
-        rare = RARE_TEMPERING * chi2[signals] @ self.rarity[self.sketch.pivots[signals]]
-        return float(1 + TEMPERING * self.noise * max(chi2[signals].sum(), self.max_chi2) + rare)
-
-    def ridge(self) -> Floats:
-        """Variance to add to the LD's diagonal.
-
-        A ridge rewards splitting a strong effect between proxies, so a rare variant's is bounded by that reward.
-        """
-        bounded = np.minimum(self.rarity, MAX_SPLIT_CHI2 * self.tempering / np.maximum(self.z**2, 1e-6))
-        return min(RIDGE * self.noise, MAX_RIDGE) + bounded * (self.noise > 0)
+    def finding(self, text: str, noise: float, *, fails: bool = False) -> Verdict:
+        """With one more doubt or failure, and at least so much noise."""
+        doubts, failures = ((), (text,)) if fails else ((text,), ())
+        return replace(
+            self, noise=max(self.noise, noise), doubts=self.doubts + doubts, failures=self.failures + failures
+        )
 
 
-def assess(locus: Locus, ld: LDRows, z: Floats, missing: Floats, copies: Floats) -> Assessment:
-    """Check z against its LD, in which each variant's rarer allele has so many ``copies`` per person.
+def stated_noise(locus: Locus) -> float:
+    """1 / B for the panel that the LD is said, or else assumed, to come from; 0 in-sample."""
+    return 0.0 if locus.in_sample else 1 / (locus.reference_size or locus.panel_size or ASSUMED_PANEL)
 
-    Raises InputError if the LD is not for these variants, or has no signs.
-    """
-    stated = 0.0 if locus.in_sample else 1 / (locus.reference_size or locus.panel_size or ASSUMED_PANEL)
-    rarity = np.clip(RARITY * (stated / copies) ** 2 - RIDGE * stated / 3, 0, RARITY)
-    found = Assessment(ld, z.copy(), missing, rarity)
-    if found.misfit.at(LEAST_NOISE) > CONTRADICTS and likeness(ld, z) < MIN_LIKENESS:
+
+def origin_is_stated(locus: Locus) -> bool:
+    """Whether anything says how many people the LD comes from."""
+    return locus.in_sample or locus.reference_size is not None or locus.panel_size is not None
+
+
+def refuse_unrelated(locus: Locus, found: Comparison) -> None:
+    """Raise InputError if the LD is not for these variants."""
+    if found.misfit.at(LEAST_NOISE) > CONTRADICTS and likeness(found.ld, found.z) < MIN_LIKENESS:
         raise InputError(
             f"{locus.ld_name}: variants in close LD have unrelated z, so the LD is probably in another order than "
             "the statistics, or for other variants. Put both in one order, or give the LD with variant ids."
         )
-    _repair_outliers(found, stated, locus.in_sample, many=False)
-    _judge_signs(locus, found, stated)
-    _judge_noise(locus, found, stated)
-    return found
 
 
-def _repair_outliers(found: Assessment, stated: float, in_sample: bool, many: bool) -> None:
-    witnesses = np.empty(0, np.int64)
-    for _ in range(MAX_ROUNDS):
-        # Outliers are judged against the noise that the rest of the locus shows. Flips inflate that until undone.
-        shown = found.misfit.noise_for(CONTRADICTS)
-        exact = found.misfit.at(0.0) < (CONTRADICTS if in_sample else FITS if found.misfit.informative else 0)
-        tolerance = found.tolerance(max(stated, min(shown, 1 / ASSUMED_PANEL)), bool(exact))
-        variants = suspects(found.sketch, tolerance)
-        if len(variants) == 0:
-            return
-        # Those whom a wrong flip upset stay on, or the same flip would be made again.
-        witnesses = np.concatenate([variants[len(found.sketch.pivots) :], witnesses])[:MAX_WITNESSES]
-        variants = np.union1d(variants, witnesses)
-        jury = Jury(found.ld, found.z, found.missing + found.rarity + found.deficit, variants, tolerance)
-        outliers = jury.flips(many)
-        if not outliers:
-            if shown > max(stated, 1 / ASSUMED_PANEL):
-                jury = Jury(
-                    found.ld, found.z, found.missing + found.rarity + found.deficit, variants, found.tolerance(shown)
-                )
-            if outliers := jury.discordant():
-                found.repair(outliers)
-            return
-        found.repair(outliers)
+def signs_unsolved(found: Comparison) -> bool:
+    """Whether too many signs disagree to be repaired one by one."""
+    return bool(found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS) and opposed_share(found.sketch, found.z) > OPPOSED
 
 
-def _judge_signs(locus: Locus, found: Assessment, stated: float) -> None:
-    flips = sum(outlier.flipped for outlier in found.outliers.values())
-    share = flips / max(int(np.count_nonzero(np.abs(found.z) > 3)), 1)
-    unsolved = found.misfit.at(1 / ASSUMED_PANEL) > CONTRADICTS and opposed_share(found.sketch, found.z) > OPPOSED
-    if (unsolved or (flips >= 4 and share > 0.15)) and np.nanmin(
-        locus.ld.rows(np.flatnonzero(locus.used)[:: -(-len(found.z) // 32)])
-    ) >= 0:
+def flipped_share(found: Comparison, least: int) -> float:
+    """The flips as a share of the associated variants, or 0 if they are fewer than ``least``."""
+    flips = sum(outlier.flipped for outlier in found.outliers)
+    return (flips >= least) * flips / max(int(np.count_nonzero(np.abs(found.z) > 3)), 1)
+
+
+def refuse_unsigned(locus: Locus, found: Comparison) -> None:
+    """Raise InputError if signs disagree because the LD has none."""
+    sample = np.flatnonzero(locus.used)[:: -(-len(found.z) // 32)]
+    if (signs_unsolved(found) or flipped_share(found, 4) > 0.15) and np.nanmin(locus.ld.rows(sample)) >= 0:
         raise InputError(
             f"{locus.ld_name}: the LD has no negative entry, yet many close variants have z of opposite sign. Either "
             "it is unsigned (r² or |r|), or many alleles are flipped. Give signed correlations that count the effect "
             "alleles, as from PLINK's --r with --keep-allele-order, or give genotypes."
         )
-    if unsolved:
-        _repair_outliers(found, stated, in_sample=False, many=True)
-    if unsolved or (flips >= 8 and share > 0.1):
-        found.noise = FAILING_NOISE  # whole groups of variants may still be the wrong way round
-        found.failures.append(
+
+
+def judge(locus: Locus, found: Comparison, many_flips: bool) -> Verdict:
+    """The verdict on repaired statistics."""
+    verdict = _judge_misfit(locus, found)
+    if many_flips:  # whole groups of variants may still be the wrong way round
+        verdict = verdict.finding(
             "The signs of z and of the LD disagree for many variants, so the LD probably counts other alleles than the "
-            "effect alleles. Align them, or give the LD with alleles."
+            "effect alleles. Align them, or give the LD with alleles.",
+            FAILING_NOISE,
+            fails=True,
         )
-
-
-def _judge_noise(locus: Locus, found: Assessment, stated: float) -> None:
-    misfit, noise = found.misfit, stated
-    found.level = float(misfit.at(stated)) if misfit.informative else np.nan
-    if locus.in_sample and found.level > TOLERATED:
-        noise = min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL)
-        found.doubts.append("The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.")
-    elif not locus.in_sample and locus.reference_size is None and misfit.speaks_against(stated):
-        noise = min(MARGIN * misfit.noise_for(FITS), stated)
-    if found.level > TOLERATED:
-        noise = max(noise, misfit.noise_for(TOLERATED))
-    if found.level > CONTRADICTS:
-        finding = f"The statistics disagree with the LD as much as with a panel of {1 / noise:,.0f} people."
-        if misfit.noise_for(CONTRADICTS) > max(FAILING_NOISE, 3 * stated):
-            found.failures.append(finding)
-        elif not locus.in_sample:
-            found.doubts.append(finding)
     if found.deficit > NOTABLE_DEFICIT:
-        noise = max(noise, min(found.deficit / RIDGE, 1 / ASSUMED_PANEL))
-        found.doubts.append(
+        verdict = verdict.finding(
             f"The LD matrix is not positive semidefinite, as after rounding or pairwise deletion: it gives variances "
-            f"down to {-found.deficit:.2f}. A ridge of {min(RIDGE * noise, MAX_RIDGE):.2g} was added to its diagonal."
+            f"down to {-found.deficit:.2f}. It was taken to be that much noisier.",
+            min(found.deficit / 15, 1 / ASSUMED_PANEL),
         )
-    found.divergence = frequency_divergence(
-        locus.column("frequency"), locus.column("panel_frequency"), locus.panel_size or np.inf
-    )
-    if found.divergence > WARNING_FST:
-        finding = f"Allele frequencies differ between the study and the panel (F_ST = {found.divergence:.3f})."
-        (found.failures if found.divergence > FAILING_FST else found.doubts).append(finding)
-        noise = max(noise, found.divergence / 4)
-    found.noise = FAILED_MARGIN * max(noise, found.noise, 1 / ASSUMED_PANEL) if found.failures else noise
+    verdict = _judge_ancestry(locus, verdict)
+    return replace(verdict, noise=MARGIN * max(verdict.noise, 1 / ASSUMED_PANEL)) if verdict.failures else verdict
+
+
+def _judge_misfit(locus: Locus, found: Comparison) -> Verdict:
+    misfit, stated = found.misfit, stated_noise(locus)
+    if not misfit.informative:
+        return Verdict(stated)
+    level = float(misfit.at(stated))
+    # A size that was only assumed gives way to the data sooner than one that was stated.
+    least = misfit.noise_for(TOLERATED if origin_is_stated(locus) else FITS)
+    verdict = Verdict(max(stated, least), misfit=level)
+    if locus.in_sample and level > TOLERATED:
+        verdict = verdict.finding(
+            "The LD was declared in-sample, but z disagrees with it, so it was not taken as exact.",
+            min(MARGIN * misfit.noise_for(FITS), 1 / ASSUMED_PANEL),
+        )
+    elif not locus.in_sample and locus.reference_size is None and misfit.speaks_against(stated):
+        verdict = replace(verdict, noise=max(min(MARGIN * misfit.noise_for(FITS), stated), least))
+    fails = misfit.noise_for(CONTRADICTS) > max(FAILING_NOISE, 3 * stated)
+    if level > CONTRADICTS and (fails or not locus.in_sample):
+        text = f"The statistics disagree with the LD as much as with a panel of {1 / verdict.noise:,.0f} people."
+        verdict = verdict.finding(text, 0, fails=fails)
+    return verdict
+
+
+def _judge_ancestry(locus: Locus, verdict: Verdict) -> Verdict:
+    stated = frequency_divergence(locus.column("frequency"), panel_frequency(locus), locus.panel_size or np.inf)
+    if not np.isnan(stated):
+        verdict = replace(verdict, divergence=stated)
+        signs = [(stated, "Allele frequencies differ between the study and the panel (F_ST = {:.3f}).")]
+    elif locus.in_sample:
+        return verdict
+    else:
+        remedy = " Use a panel of the study's ancestry, or choose its people with --keep."
+        signs = [
+            (
+                implied_divergence(locus),
+                "The standard errors imply other allele frequencies than the panel's (F_ST of {:.3f} or more)."
+                + remedy,
+            ),
+            (
+                mixture(locus),
+                "The panel has too few heterozygotes for one population, so it mixes ancestries (F of {:.3f} or more)."
+                + remedy,
+            ),
+        ]
+    for divergence, text in signs:
+        if divergence > WARNING_FST:
+            verdict = verdict.finding(text.format(divergence), divergence / 4, fails=divergence > FAILING_FST)
+    return verdict

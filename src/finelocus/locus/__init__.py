@@ -119,7 +119,7 @@ class Locus:
             self.used &= ~variants["status"].str.starts_with(DROPPED).fill_null(False).to_numpy()
         index = ld_rows_of(ld_index, source, size, known)
         sign = np.ones(size) if ld_sign is None else vector(ld_sign, "ld_sign", size, known)
-        self._source, self._index, self._sign = source, index, sign
+        self.source, self.ld_index, self.ld_sign = source, index, sign
         self._labels = known or ([source.labels] if source.labels and ld_index is None else [])
         self._stated_untested = None if untested is None else as_polars(untested, "untested")
         if self._stated_untested is not None:
@@ -138,6 +138,7 @@ class Locus:
         self.ld = selection.rows.take(places, np.where(self.used, sign, np.nan))
         #: per person, the copies of each variant's rarer allele; infinite where that is not known
         self.copies = self._copies(None if selection.variance is None else selection.variance[places])
+        self._surveyed = index[offered], selection.fingerprint
         self.warnings += selection.repairs + self._losses()
         self.condition_on = self._known_causal(condition_on)
         if statistic == "score" and not binary and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
@@ -206,6 +207,14 @@ class Locus:
         """What messages call a variant."""
         return variant_label(self.variants, variant)
 
+    def ld_changed(self) -> bool:
+        """Whether the caller's matrix, which is not copied, has been written to since the Locus was made."""
+        index, fingerprint = self._surveyed
+        try:
+            return fingerprint is not None and self.source.select(index).fingerprint != fingerprint
+        except InputError:
+            return True
+
     def aligned(self, values: Any, name: str) -> Floats:
         """One number per variant, as a new array. A pandas Series or a mapping is aligned by id, or refused."""
         return vector(values, name, len(self), self._labels)
@@ -223,13 +232,13 @@ class Locus:
     @cached_property
     def _untested(self) -> tuple[pl.DataFrame, LDRows]:
         blank = ~(np.isfinite(self.z) & (self.n > 2))
-        table = listed(self._stated_untested, self._source, self.variants, self._index, self._sign, blank)
-        found = usable_ld(self._source, self._index[self.used], table["ld_index"].to_numpy())
+        table = listed(self._stated_untested, self.source, self.variants, self.ld_index, self.ld_sign, blank)
+        found = usable_ld(self.source, self.ld_index[self.used], table["ld_index"].to_numpy())
         if found is None:
             return table.clear(), self.ld
         rows, usable = found
         places = np.concatenate([np.maximum(self.used.cumsum() - 1, 0), self.used.sum() + np.flatnonzero(usable)])
-        sign = np.concatenate([np.where(self.used, self._sign, np.nan), np.ones(usable.sum())])
+        sign = np.concatenate([np.where(self.used, self.ld_sign, np.nan), np.ones(usable.sum())])
         return table.filter(usable), rows.take(places, sign)
 
     def _copies(self, variance: Floats | None) -> Floats:
