@@ -101,7 +101,7 @@ def test_the_condition_is_named(awkward_page):
     assert awkward_page.inner_text(".headline").startswith("Conditioned on rs0, 2 further signals")
     assert "conditioned on rs0" in saved_figure(awkward_page, "regional")
     alone = fl.finemap(fl.Locus(z=np.append(12, np.zeros(9)), ld=np.eye(10), n=5000, in_sample=True, condition_on=[0]))
-    assert "Conditioned on 0, no further signal was found." in notebook_view(alone)
+    assert f"Conditioned on {alone.label(0)}, no further signal was found." in notebook_view(alone)
 
 
 def test_a_dropped_variant_was_not_assessed(awkward_page):
