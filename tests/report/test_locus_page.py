@@ -164,7 +164,7 @@ def test_on_a_phone_the_page_scrolls_and_wide_tables_say_so(visit, fit):
 
 def test_a_signal_that_depends_on_the_prior_is_a_doubt():
     weak = fl.finemap(fl.Locus(z=np.append(4.2, np.zeros(99)), ld=np.eye(100), n=5000, in_sample=True))
-    assert "Signal 1 (0) depends on the prior" in render_fit(weak, sensitivity=weak.sensitivity())
+    assert f"Signal 1 ({weak.label(0)}) depends on the prior" in render_fit(weak, sensitivity=weak.sensitivity())
 
 
 def test_a_null_locus_without_ids_or_positions(visit, null_fit):
