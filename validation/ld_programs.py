@@ -30,7 +30,8 @@ CONVERSIONS = {
 MAGENPY = """
 import magenpy, numpy
 genotypes = magenpy.GWADataLoader("x")
-numpy.savetxt("blocks", [[1, 0, 10_075_001], [1, 10_075_001, 11_000_000]], "chr%d %d %d", header="chr start stop", comments="")
+edges = [[1, 0, 10_075_001], [1, 10_075_001, 11_000_000]]
+numpy.savetxt("blocks", edges, "chr%d %d %d", header="chr start stop", comments="")
 genotypes.compute_ld("sample", "sample", dtype="float32")
 genotypes.compute_ld("windowed", "windowed", window_size=40, dtype="int16")
 genotypes.compute_ld("block", "block", ld_blocks_file="blocks", dtype="int8")

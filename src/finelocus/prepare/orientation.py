@@ -47,7 +47,9 @@ def find_mirroring(table: pl.DataFrame, pairs: pl.DataFrame) -> Mirroring | None
     best = min(errors, key=errors.__getitem__)
     if errors[best] <= 0.1 * (wrong & telling).sum():
         return Mirroring(best, readings[best])
-    is_minor = np.nanmax(own) <= 0.5 and np.median(abs(own - (1 - theirs))[wrong & telling]) < _TELLING
+    # In another ancestry's panel a minor allele may well be the major one, but a rare one is seldom nearly fixed.
+    extreme = (telling & (own < 0.2) & (theirs > 0.8)).sum()
+    is_minor = np.nanmax(own) <= 0.5 and extreme >= max(MIN_MIRRORED, 0.25 * (wrong & telling).sum())
     return Mirroring("the minor allele", None) if is_minor else None
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -76,7 +78,7 @@ def test_a_region_and_a_subset_of_people(tmp_path, kind):
     source = open_ld(path)
     assert source.variants().drop("row").rows() == VARIANTS.rows()
     np.testing.assert_array_equal(values(source), EXPECTED)
-    np.testing.assert_array_equal(values(source, REGION), EXPECTED[:, 2:8])
+    np.testing.assert_array_equal(values(pickle.loads(pickle.dumps(source)), REGION), EXPECTED[:, 2:8])
     assert source.variants(Region("2", 1, 10**7)).is_empty()
     some = open_ld(path, keep=["p9", "p3", "nobody", "p20"])
     assert some.n_people == 3

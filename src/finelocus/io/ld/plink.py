@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,12 @@ class _PlinkFiles(GenotypeSource):
     def __init__(self, path: Path, variants: Path, people: Path) -> None:
         super().__init__(path, path, variants, people)
         self._set_people(read_people(people))
-        self._store = cache(lambda: VariantStore(self._listed_blocks()))  # shared with every subset of the people
+        self._listed: dict[str, Any] = {}  # what the list holds, shared with every subset of the people
+
+    def _store(self) -> VariantStore:
+        if "variants" not in self._listed:
+            self._listed["variants"] = VariantStore(self._listed_blocks())
+        return self._listed["variants"]
 
     @abstractmethod
     def _listed_blocks(self) -> Iterator[pl.DataFrame]: ...
@@ -93,7 +97,6 @@ class Pgen(_PlinkFiles):
         pvar = companion(path, ".pvar", ".pvar.gz", ".pvar.zst", ".bim")
         super().__init__(path, pvar, companion(path, ".psam", ".fam"))
         self.notes.append(f"{self.name} counts the ALT allele, with dosages where it has them.")
-        self._listed: dict[str, NDArray[np.uint8]] = {}  # filled with the list, for every subset of the people
 
     def _listed_blocks(self) -> Iterator[pl.DataFrame]:
         counts = []

@@ -76,6 +76,9 @@ class Vcf(GenotypeSource):
         field = "dosages (DS) where it has them" if "##FORMAT=<ID=DS," in self._header else "calls (GT)"
         self.notes.append(f"{self.name} counts the ALT allele, from {field}.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_parser"}
+
     def _lines(self, block_bytes: int | None = None) -> Iterator[str]:
         for text in read_blocks(self.files[0], block_bytes):
             yield from filter(None, text.decode(errors="replace").split("\n"))
