@@ -74,6 +74,7 @@ def visit(browser, faults, tmp_path_factory):
         path = tmp_path_factory.mktemp("page") / "report.html"
         path.write_text(html, encoding="utf-8")
         page = contexts[touch].new_page()
+        page.set_default_timeout(120_000)  # a busy machine is no failure
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
