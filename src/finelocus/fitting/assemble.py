@@ -8,7 +8,7 @@ from finelocus.arrays import Floats, Integers
 from finelocus.fitting.effects import deferred
 from finelocus.ld_report import LDCheck
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
-from finelocus.model.study import CheckedStudy, ld_warnings
+from finelocus.model.study import CheckedStudy
 from finelocus.results.data import FitData, InputColumns
 from finelocus.results.evidence import Evidence, normalised, plausible_counts
 from finelocus.results.fit import Fit
@@ -27,7 +27,7 @@ def assemble(
     locus, weights = study.locus, settings.weights
     counts, posterior = count_weights(settings, evidence, n_variants)
     candidates = _candidates(study, evidence, counts)
-    warnings = locus.warnings + ld_warnings(locus, check)
+    warnings = [*locus.warnings, *study.warnings]
     unweighted = np.empty(0, np.int64) if weights is None else np.flatnonzero(locus.used & (weights == 0))
     if len(unweighted):
         warnings.append(f"{len(unweighted):,} variants have zero weight, so they were excluded: they cannot be causal.")

@@ -45,7 +45,7 @@ def require_data(fit: Fit) -> None:
     if fit.is_part:
         raise InputError("This fit is one study's part of a joint fit. Change the priors of the joint fit instead.")
     for locus in fit.data.loci:  # a matrix is not copied, so its owner may have written to it since
-        if isinstance(locus, Locus) and getattr(locus, "ld_changed", bool)():
+        if isinstance(locus, Locus) and locus.ld_changed():
             raise InputError(f"The matrix {locus.ld_name} has changed since the fit. Build the Locus again.")
 
 
