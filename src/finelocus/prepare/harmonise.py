@@ -118,12 +118,8 @@ def _oriented(result: Harmonised, pairs: pl.DataFrame, sumstats: Sumstats, sourc
     table, name = result.table, sumstats.name
     guessed = not sumstats.effect_allele_stated and len(sumstats.allele_columns) == 2
     if (mirroring := find_mirroring(table, pairs)) is None:
-        if (
-            guessed
-            and table["frequency"].count() == 0
-            and source.counts_alt
-            and (pairs["sign"] < 0).mean() >= ONE_STRAND
-        ):  # type: ignore[operator]
+        always_ref = source.counts_alt and (pairs["sign"] < 0).sum() >= ONE_STRAND * len(pairs)
+        if guessed and always_ref and table["frequency"].count() == 0:
             result.warnings.append(
                 f"{sumstats.allele_columns[0]} was taken for the effect allele of {name}, but it is the panel's REF "
                 f"throughout, so effects may be those of {sumstats.allele_columns[1]}. That would reverse their "

@@ -221,8 +221,8 @@ class Vcf(GenotypeSource):
             dosages[haploid & ~np.any(haploid & (dosages > 1), axis=1, keepdims=True)] *= 2
         counted = np.array([[allele] for _, allele in group])
         parts = (first == counted).view(np.int8), (second == counted).view(np.int8), (first | second) < 0, phased > 0
-        first, second, missing, phased = (part[:, self._kept] for part in parts)
-        return _Calls(first, second, missing, phased, None if dosages is None else dosages[:, self._kept])
+        kept: list[Any] = [None if part is None else part[:, self._kept] for part in (*parts, dosages)]
+        return _Calls(*kept)
 
     def _parsed(self, fields: Fields) -> Any:
         place = f"{fields[_CHROM]}:{fields[_POS]}"

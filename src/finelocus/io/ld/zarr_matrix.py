@@ -41,7 +41,7 @@ class ZarrMatrix(MatrixSource):
         if path.is_dir():
             self.files = sorted(file for name in (".z*", "zarr.json", "*/*/.zarray") for file in path.glob(name))
         with self._reading():
-            self._group = zarr.open_group(
+            self._group: Any = zarr.open_group(
                 str(path) if path.is_dir() else zarr.storage.ZipStore(path, mode="r"), mode="r"
             )
             if not all(name in self._group for name in ("matrix/data", "matrix/indptr", "metadata/snps")):
@@ -50,7 +50,7 @@ class ZarrMatrix(MatrixSource):
                 )
             self._starts = np.asarray(self._whole("matrix/indptr", slice(None)), np.int64)
             self._positions = self._whole("metadata/bp", slice(None)) if "metadata/bp" in self._group else None
-            about = dict(self._group.attrs)
+            about: dict[str, Any] = dict(self._group.attrs)
         self.size, self.n_people = len(self._starts) - 1, about.get("Sample size")
         self._chromosome = about.get("Chromosome") and normalise_chromosome(about["Chromosome"])
         build = f", on {about['Genome build']}" if about.get("Genome build") else ""
