@@ -67,6 +67,9 @@ def discount_discordant(found: Comparison, stated: float, copies: Floats) -> Com
         clear = (chi2 > DISCORD_CHI2) & (relative > PANEL_ERROR / np.sqrt(copies[jury[places]]))
         # Errors in the LD can pass for small errors in z, less easily so if the LD is said to be exact.
         clear &= np.abs(errors) * precision.diagonal()[places] > _believable(found) * (1 if stated else 0.5)
+        blamed = jury[places]
+        for i in np.flatnonzero(clear):
+            clear[i] = _witnessed(found, int(blamed[i]), float(errors[i]), blamed)
         if not clear.any():
             break
         repaired = found.repaired(
@@ -80,6 +83,22 @@ def discount_discordant(found: Comparison, stated: float, copies: Floats) -> Com
         else:
             found = repaired
     return found
+
+
+def _witnessed(found: Comparison, variant: int, error: float, blamed: Integers) -> bool:
+    """Whether the closest sound proxy alone shows about this error. A whole peak can be blamed for a panel's noise.
+
+    A z above its proxy's is what an effect gives, so that takes a closer proxy and a wider gap.
+    """
+    r = found.ld.rows(variant)[0] * (found.discord == 0)
+    r[blamed] = 0
+    proxy = int(np.abs(r).argmax())
+    z, implied = found.z[variant], r[proxy] * found.z[proxy]
+    if not 0.5 < (z - implied) / error < 2:
+        return False
+    if abs(z) < abs(implied):
+        return bool(r[proxy] ** 2 > 0.5)
+    return bool(abs(r[proxy]) > PROXY_R and implied / z < 0.75 * r[proxy] ** 2)
 
 
 def _believable(found: Comparison) -> float:
