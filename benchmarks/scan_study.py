@@ -1,10 +1,17 @@
-"""Time and memory of a scan of 5 million variants and 200 loci.
+"""Time, memory and size of whole scans. It needs Linux.
 
-Usage: python benchmarks/scan_study.py [--toy]. It needs Linux, and about 3 GB of disk.
+Usage: python benchmarks/scan_study.py [--toy] [--only gwas|plan|genes] [--millions 50] [--region CHR:START-END]
+
+gwas: 5 million variants and 200 loci, in about 3 GB of disk. plan: the memory for planning a file of so many million
+variants, in 0.15 GB of disk for each. genes: the whole command on the 608 genes of ../shared/data/loci/geuvadis_chr22,
+against susieR's fits alone if Rscript has it.
 """
 
 import argparse
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -17,14 +24,24 @@ from unittest import mock
 import numpy as np
 import polars as pl
 
+import finelocus as fl
 from finelocus.io.sumstats import iter_sumstats
 from finelocus.locus import regress
 from finelocus.pipeline import merge_scan, plan_scan, run_scan
+from finelocus.pipeline.reader import Reader
 from finelocus.pipeline.task import rehearsal
 from finelocus.saving.simulated import save_study
 from finelocus.simulate import simulate_study
 
 PEOPLE, SEGMENT_BP, LOCUS_EVERY, CHROMOSOMES = 1000, 3_000_000, 5, (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)
+GEUVADIS = Path(__file__).resolve().parents[2] / "shared/data/loci/geuvadis_chr22"
+SUSIE_GENES, SPACING_BP, PEAK_EVERY = 40, 50, 250_000
+SUSIE = """
+folder <- commandArgs(TRUE)[1]; n <- as.numeric(commandArgs(TRUE)[2]); library(susieR)
+z <- readBin(file.path(folder, "z"), "double", 1e6)
+r <- matrix(readBin(file.path(folder, "r"), "double", length(z)^2), length(z))
+cat(sum(system.time(suppressMessages(susie_rss(z, r, n = n)))[1:2]))
+"""
 
 
 def write_study(folder: Path, loci: int, variants: int) -> None:
@@ -114,10 +131,82 @@ def whole_study(folder: Path, loci: int, variants: int) -> None:
     )
 
 
+def command(*words: object) -> tuple[float, float]:
+    """The CPU seconds of a finelocus command with its workers, and the peak MB of its largest process."""
+    program = [sys.executable, "-c", "from finelocus.cli import main; main()", *map(str, words)]
+    threads = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    # A process between the two, because a child's peak starts from that of its parent.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", measure, *program], env=os.environ | threads).split()
+    return float(printed[0]), int(printed[1]) / 1024
+
+
+def plan_memory(folder: Path, n_variants: int) -> None:
+    """Null statistics with a peak every 250,000 variants, and a panel of four people that has all the variants."""
+    rng, chunk = np.random.default_rng(0), min(n_variants, 500_000)
+    per_chromosome = -(-n_variants // len(CHROMOSOMES))
+    (folder / "wide.fam").write_text("".join(f"p{i} p{i} 0 0 0 -9\n" for i in range(4)))
+    (folder / "wide.bed").write_bytes(b"\x6c\x1b\x01" + b"\x2b" * n_variants)
+    with (folder / "wide.tsv").open("wb") as gwas, (folder / "wide.bim").open("wb") as bim:
+        for first in range(0, n_variants, chunk):
+            row = np.arange(first, min(first + chunk, n_variants))
+            z = np.where(row % PEAK_EVERY == 100, 8, rng.normal(size=len(row)).clip(-5, 5))
+            table = pl.DataFrame({"variant_id": row, "beta": z / 100, "se": 0.01, "n": 10_000}).with_columns(
+                variant_id=pl.format("rs{}", "variant_id"),
+                chromosome=np.array(CHROMOSOMES)[row // per_chromosome],
+                position=row % per_chromosome * SPACING_BP + 1,
+                effect_allele=pl.lit("A"),
+                other_allele=pl.lit("G"),
+            )
+            table.write_csv(gwas, separator="\t", include_header=not first, float_precision=5)
+            listed = table.select("chromosome", "variant_id", pl.lit(0), "position", "effect_allele", "other_allele")
+            listed.write_csv(bim, separator="\t", include_header=False)
+    seconds, peak = command("scan", "plan", folder / "wide.tsv", "--ld", folder / "wide.bed", "--out", folder / "wide")
+    print(f"Plan of {n_variants:,} variants: peak {peak:.0f} MB, {seconds:.1f} s of CPU")
+
+
+def genes(folder: Path, region: str | None) -> None:
+    inputs = ["--phenotypes", GEUVADIS / "genes.50percent.chr22.bed.gz", "--ld", GEUVADIS / "genotypes.chr22.vcf.gz"]
+    inputs += ["--covariates", GEUVADIS / "genes.covariates.pc50.txt.gz", *(["--region", region] if region else [])]
+    out = folder / "genes"
+    seconds, peak = command("scan", *inputs, "--out", out)
+    result = fl.load_scan(out)
+    numbers = result.plan.loci.filter(result.loci["status"] == "ok")["number"].to_numpy()
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / 1e6
+    print(f"scan --phenotypes, {len(numbers)} genes: {seconds / len(numbers):.3f} s of CPU a gene; peak {peak:.0f} MB")
+    print(f"  folder {size / len(numbers):.3f} MB a gene; report {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
+    rscript = shutil.which("Rscript")
+    if not rscript or subprocess.run([rscript, "-e", "library(susieR)"], capture_output=True).returncode:
+        print("  susieR is not installed, so there is no comparison")
+        return
+    reader, theirs = Reader(result.plan), []
+    for number in numbers[np.unique(np.linspace(0, len(numbers) - 1, SUSIE_GENES).astype(int))]:
+        locus = reader.locus(int(number))
+        used = np.flatnonzero(locus.used)
+        r = locus.ld.rows(used)[:, used].astype(float)
+        locus.z[used].tofile(folder / "z")
+        ((r + r.T) / 2).tofile(folder / "r")
+        theirs.append(float(subprocess.check_output([rscript, "-e", SUSIE, folder, str(locus.n.max())])))
+    ratio = np.mean(theirs) * len(numbers) / seconds
+    print(f"  susie_rss, {len(theirs)} of them: {np.mean(theirs):.2f} s a gene, {ratio:.1f} times as long")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toy", action="store_true")
+    parser.add_argument("--only", choices=("gwas", "plan", "genes"))
+    parser.add_argument("--millions", type=float, default=50)
+    parser.add_argument("--region")
     arguments = parser.parse_args()
-    rehearsal()
+    if arguments.only != "plan":
+        rehearsal()
     with tempfile.TemporaryDirectory() as temporary:
-        whole_study(Path(temporary), *((4, 200) if arguments.toy else (200, 5000)))
+        if arguments.only in (None, "gwas"):
+            whole_study(Path(temporary), *((4, 200) if arguments.toy else (200, 5000)))
+        if arguments.only in (None, "plan"):
+            plan_memory(Path(temporary), 2000 if arguments.toy else int(arguments.millions * 1e6))
+        if arguments.only in (None, "genes") and GEUVADIS.exists() and not arguments.toy:
+            genes(Path(temporary), arguments.region)

@@ -1,3 +1,8 @@
+import os
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -40,13 +45,25 @@ def test_loci_come_from_any_trait_and_are_fitted_as_joint_would(study, traits, t
     name = result.loci["locus"][2]
     joint, loci = result.fit(name), [fl.read_locus(file, study.ld, region=name, in_sample=True) for file in traits]
     alone = fl.finemap_traits(loci, trait_correlation=0, seed=joint.combined.settings.seed)
-    assert np.allclose(joint.combined.pip, alone.combined.pip, rtol=0, atol=4e-6)
+    assert np.allclose(joint.combined.pip, alone.combined.pip, rtol=0, atol=1e-4)
     assert np.array_equal(joint.refit().fits[1].pip, alone.fits[1].pip)
     assert len(result.table("study_variants")) == 5 * 40
     with pytest.raises(fl.InputError, match="another order"):
         plan_scan(traits[::-1], study.ld, result.folder, in_sample=True, trait_correlation=0, names=["a", "b"])
     other = fl.reprior_scan(result.folder, "poisson:1", tmp_path / "other", report=False)
     assert np.allclose(other.fit(name).combined.pip, joint.with_count_prior("poisson:1").combined.pip, atol=0.05)
+
+
+def test_a_killed_joint_scan_resumes_to_the_same_files(study, traits, tmp_path):
+    whole = finish(plan_scan(traits, study.ld, tmp_path / "whole", in_sample=[True, False], ancestries=True))
+    words = ["scan", *traits, "--ld", study.ld, "--in-sample", "yes", "--in-sample", "no", "--ancestries"]
+    program = [sys.executable, "-c", "from finelocus.cli import main; main()", *words, "--out", tmp_path / "out"]
+    with subprocess.Popen(program, start_new_session=True) as process:
+        while process.poll() is None and not any(tmp_path.glob("out/scan/*/fits/*.zip")):
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+    resumed = fl.scan(traits, study.ld, tmp_path / "out", in_sample=[True, False], ancestries=True)
+    assert resumed.summary["files"] == whole.summary["files"]
 
 
 @pytest.mark.parametrize(

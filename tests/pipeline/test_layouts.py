@@ -65,6 +65,35 @@ def test_a_phenotype_matrix_matches_single_regressions(study, tmp_path):
         assert np.allclose(reader.locus(number).z, alone.z)
 
 
+def test_neighbouring_traits_match_least_squares_and_a_null_one_is_kept_lightly(study, tmp_path):
+    rng = np.random.default_rng(0)
+    traits = {"gapped": np.where(rng.random(600) < 0.1, np.nan, study.traits["gene1"]), "flat": rng.normal(size=600)}
+    explained = np.column_stack([study.genotypes[0], np.ones(600)])
+    traits["flat"] -= explained @ np.linalg.lstsq(explained, traits["flat"])[0]
+    middle, age = study.table["position"][20], rng.normal(size=600)
+    pl.DataFrame({"IID": study.people, **traits}).write_csv(tmp_path / "traits.tsv", separator="\t")
+    pl.DataFrame({"IID": study.people, "age": age}).write_csv(tmp_path / "age.tsv", separator="\t")
+    (tmp_path / "places.tsv").write_text(f"trait chr pos\ngapped 1 {middle}\nflat 1 {middle + 1000}\n")
+    files = {"phenotypes": "traits.tsv", "covariates": "age.tsv", "trait_positions": "places.tsv"}
+    half = int(middle - study.table["position"][0])
+    plan = plan_scan(
+        None, study.ld, tmp_path / "out", cis_window_bp=half, **{k: tmp_path / v for k, v in files.items()}
+    )
+    fitter = Fitter(plan)
+    for number in (0, 1):
+        fitter.run(number)
+    result = merge_scan(plan)
+    assert plan.n_batches == 1
+    for name, values in traits.items():
+        last, known = result.fit(name).inputs.row(-1, named=True), np.isfinite(values)
+        genotype = study.genotypes[0][:, study.table["variant_id"].index_of(last["variant_id"])]
+        slopes = np.linalg.lstsq(np.column_stack([genotype, age, np.ones(600)])[known], values[known])[0]
+        assert last["beta"] == pytest.approx(slopes[0], rel=1e-6)
+    null = result.fit("flat")
+    assert (null.signals, null.variants["effect_mean"].count()) == ([], 0)
+    assert np.allclose(null.refit().pip, null.pip, atol=1e-4)
+
+
 def test_a_locus_that_fails_the_ld_check_has_a_sensitivity_but_teaches_no_prior(study, tmp_path):
     z = np.random.default_rng(0).choice([-7.0, 7.0], 40)
     study.table.head(40).with_columns(beta=pl.col("se") * z, n=50_000).write_csv(tmp_path / "gwas.tsv", separator="\t")

@@ -16,6 +16,13 @@ def test_the_learned_prior_is_set_beside_the_truth(capsys):
     assert sum(float(row[4]) for row in rows) == pytest.approx(1, abs=0.02)
 
 
+def test_a_joint_scan_is_set_beside_its_single_scans(capsys):
+    runpy.run_path(str(ROOT / "validation/joint_scan.py"))["main"](3, 1, 60)
+    joint = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| Joint")).split(" | ")
+    assert int(joint[1]) == 3
+    assert float(joint[3]) >= 0.75
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
 def test_the_benchmark_reads_the_statistics_once(tmp_path, capsys):
     runpy.run_path(str(ROOT / "benchmarks/scan_study.py"))["whole_study"](tmp_path, 2, 100)

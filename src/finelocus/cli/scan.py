@@ -82,7 +82,8 @@ def whole(out: Path, all_variants: bool, **options: Any) -> None:
     """Fine-map every locus of a study. Running the command again resumes.
 
     SUMSTATS is a genome-wide file of summary statistics, or a file of many molecular traits. Several files are
-    fitted together, as traits or as ancestries. To use priors learned from the study, give --count-prior learned or --tau estimate.
+    fitted together, as traits or as ancestries. To use priors learned from the study,
+    give --count-prior learned or --tau estimate.
 
     \b
       finelocus scan gwas.tsv.gz --ld 'panel.chr{chromosome}.bed' --workers 8 --out results

@@ -25,6 +25,7 @@ SUMMARY = "summary.json"
 MISSING = "NA"
 PARTIAL = ".partial-"  # begins the name of whatever is still being written
 END_BYTES = 1 << 22
+FEW_ROWS = 500  # which Python searches in less time than polars takes to compile the pattern
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _NEEDS_APOSTROPHE = r"^(\s*[=@]|\s*[+\-].|'|NA$|$)"  # a lone - is an allele, and no formula
 _NEEDS_QUOTES = r'"|[,;]\s*[=@+\-]'  # a spreadsheet may split unquoted text at commas too
@@ -44,9 +45,12 @@ def _escaped(text: str) -> str:
 
 def _escaped_column(text: pl.Series) -> pl.Series:
     """Almost every column needs no change, which one search shows."""
-    text = text.cast(pl.String)
-    special = text.filter(text.str.contains(_SPECIAL)).unique()
-    return text.replace(special, [_escaped(cell) for cell in special]) if len(special) else text
+    text = text if text.dtype == pl.String else text.cast(pl.String)
+    if len(text) > FEW_ROWS:
+        special = text.filter(text.str.contains(_SPECIAL)).unique().to_list()
+    else:
+        special = [cell for cell in set(text.to_list()) if cell is not None and re.search(_SPECIAL, cell)]
+    return text.replace(special, [_escaped(cell) for cell in special]) if special else text
 
 
 def _unescaped(text: pl.Expr) -> pl.Expr:
@@ -68,7 +72,8 @@ def write_table(table: pl.DataFrame, file: Path | IO[bytes], *, header: bool = T
             column = _escaped_column(column)
         elif column.dtype.is_float() and np.isnan(column.sum()):
             column = column.fill_nan(None)
-        columns.append(column.alias(_escaped(column.name)))
+        name = _escaped(column.name)
+        columns.append(column if name == column.name else column.alias(name))
     table = pl.DataFrame(columns)
     table.write_csv(file, separator="\t", null_value=MISSING, include_header=header, quote_style="never")
 
@@ -103,6 +108,8 @@ def json_text(record: Any, *, indent: int | None = 2) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

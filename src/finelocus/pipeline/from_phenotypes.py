@@ -12,7 +12,7 @@ from finelocus.io.region import Region
 from finelocus.pipeline.from_statistics import unplaced_traits
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.places import read_cis_windows
-from finelocus.pipeline.plan import LOCI_SCHEMA, Layout, batch_name, batched, locus_row
+from finelocus.pipeline.plan import LOCI_SCHEMA, ScanLayout, batch_name, batched, locus_row
 from finelocus.pipeline.settings import ScanSettings
 from finelocus.pipeline.windows import cis_window, genome_order
 
@@ -20,7 +20,7 @@ PEOPLE = "people"  # the table of their ids and covariates
 _NEED_STATISTICS = ("n", "cases", "reference_size", "weights", "min_info", "columns", "p_threshold", "condition_on")
 
 
-def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome: Genome, work: Path) -> Layout:
+def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome: Genome, work: Path) -> ScanLayout:
     """Write the people's covariates, and each batch's traits, under ``work``."""
     record = settings.record() | {"regions": files.get("regions")}
     if unused := [name for name in (*_NEED_STATISTICS, "regions") if record[name]]:
@@ -52,7 +52,9 @@ def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome:
         values.write_parquet(work / f"{batch_name(batch)}.parquet")
         loci += [locus_row(window, batch) for window in members]
     notes = [f"The traits are from {table.name}, with the covariates: {', '.join(used) or 'none'}."]
-    return Layout(pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), notes=notes, warnings=warnings + table.warnings)
+    return ScanLayout(
+        pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), notes=notes, warnings=warnings + table.warnings
+    )
 
 
 def _is_wanted(window: Region, settings: ScanSettings) -> bool:

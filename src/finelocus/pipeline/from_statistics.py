@@ -15,7 +15,16 @@ from finelocus.io.region import Region
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.overlap import check_shared, genome_wide_correlation
 from finelocus.pipeline.places import read_cis_windows, read_regions
-from finelocus.pipeline.plan import HIT_SCHEMA, LOCI_SCHEMA, NUMBER, Layout, batch_name, batched, locus_row, of_study
+from finelocus.pipeline.plan import (
+    HIT_SCHEMA,
+    LOCI_SCHEMA,
+    NUMBER,
+    ScanLayout,
+    batch_name,
+    batched,
+    locus_row,
+    of_study,
+)
 from finelocus.pipeline.settings import ScanSettings, ScanStudy
 from finelocus.pipeline.spool import ROW, Spool, inside, overview, significant
 from finelocus.pipeline.windows import Hits, Window, cis_window, find_windows, fixed_window, genome_order, name_of
@@ -25,7 +34,7 @@ NOT_SIGNIFICANT = "no variant passes --p-threshold"
 NO_TRAIT = pl.lit(None, pl.String).alias("trait")
 
 
-def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], work: Path) -> Layout:
+def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], work: Path) -> ScanLayout:
     """Write each batch's statistics under ``work``. With several studies, a locus may come from any."""
     files, settings = studies[0].files, studies[0].settings
     regions = read_regions(files["regions"]) if "regions" in files else None
@@ -69,7 +78,7 @@ def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], 
     about = [{name: value for name, value in vars(spool.about).items() if name != "table"} for spool in spools]
     left_out = [of_study(_left_out(*own, loci, outside), s.name) for s, *own in zip(studies, hits, held, strict=True)]
     sumstats = about if settings.names else about[0]
-    return Layout(loci, pl.concat(left_out), overview(spools), passed_over, sumstats, correlation, notes, warnings)
+    return ScanLayout(loci, pl.concat(left_out), overview(spools), passed_over, sumstats, correlation, notes, warnings)
 
 
 def _spool(study: ScanStudy, genome: Genome, folder: Path) -> Spool:

@@ -27,7 +27,7 @@ SCHEMA = {"k": pl.Int64, "prior": pl.Float64, "learned": pl.Float64, "learned_se
 
 
 @dataclass(frozen=True)
-class Selection:
+class LocusChoice:
     """How loci were chosen."""
 
     threshold_z: float
@@ -66,7 +66,7 @@ def learn_count_prior(log_evidence: Floats, start: Floats, missed: Floats, passe
     return learned, error
 
 
-def count_table(loci: Sequence[dict[str, Any]], prior: CountPrior, selection: Selection | None) -> pl.DataFrame:
+def count_table(loci: Sequence[dict[str, Any]], prior: CountPrior, selection: LocusChoice | None) -> pl.DataFrame:
     """``learned_prior.tsv``, from the findings of some loci."""
     if not loci:
         return pl.DataFrame(schema=SCHEMA)
@@ -75,21 +75,20 @@ def count_table(loci: Sequence[dict[str, Any]], prior: CountPrior, selection: Se
     n_variants = max(int(np.median([locus["n_used"] for locus in loci])), len(k), prior.max_count or 0)
     log_start = prior.log_pmf(len(k) - 1, n_variants)
     start = np.where(np.isfinite(log_start), np.maximum(np.exp(log_start), MIN_MASS), 0)
-    missed = _missed(_typical(loci), 1, k, selection) if selection else np.ones(len(k))
+    missed = _missed(_typical(loci), 1, k, selection.threshold_z) if selection else np.ones(len(k))
     learned, error = learn_count_prior(log_evidence, start, missed, selection.passed_over if selection else 0)
     return pl.DataFrame([k, np.exp(log_start), learned, error], schema=SCHEMA, orient="col")
 
 
-def learn_tau(loci: Sequence[dict[str, Any]], selection: Selection | None) -> dict[str, Any] | None:
+def learn_tau(loci: Sequence[dict[str, Any]], threshold_z: float) -> dict[str, Any] | None:
     """One factor on every locus's τ, given that each was significant. It is reported as the τ of a typical locus."""
     loci = [locus for locus in loci if locus["tau_curve"] and None not in locus["tau_curve"]["log_likelihood"]]
     if not loci:
         return None
     curve, typical = np.sum([locus["tau_curve"]["log_likelihood"] for locus in loci], axis=0), _typical(loci)
-    if selection:
-        q = _padded([locus["tau_curve"]["count_prior"] for locus in loci], 0).mean(axis=0)
-        chosen = [q @ (1 - _missed(typical, factor, np.arange(len(q)), selection)) for factor in TAU_FACTORS]
-        curve = curve - len(loci) * np.log(np.maximum(chosen, MIN_MASS))
+    q = _padded([locus["tau_curve"]["count_prior"] for locus in loci], 0).mean(axis=0)
+    chosen = [q @ (1 - _missed(typical, factor, np.arange(len(q)), threshold_z)) for factor in TAU_FACTORS]
+    curve = curve - len(loci) * np.log(np.maximum(chosen, MIN_MASS))
     start = PiMOM(**{name: value for name, value in typical["effect_prior"].items() if name != "family"})
     estimate = TauEstimate.from_curve(start, TAU_FACTORS, curve)
     return {
@@ -106,9 +105,9 @@ def _typical(loci: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return sorted(loci, key=lambda locus: locus["z_per_effect"])[len(loci) // 2]
 
 
-def _missed(locus: dict[str, Any], factor: float, k: Any, selection: Selection) -> Floats:
+def _missed(locus: dict[str, Any], factor: float, k: Any, threshold_z: float) -> Floats:
     prior = effect_prior_from_dict(locus["effect_prior"]).scaled(factor)
-    return np.maximum((1 - power(prior, locus["z_per_effect"], selection.threshold_z)) ** k, MIN_MASS)
+    return np.maximum((1 - power(prior, locus["z_per_effect"], threshold_z)) ** k, MIN_MASS)
 
 
 def _padded(rows: Sequence[Sequence[float | None]], filler: float) -> Floats:

@@ -149,7 +149,7 @@ def _learned(plan: Plan, findings: dict[int, Any]) -> tuple[pl.DataFrame, dict[s
     selection, passed_over = None, plan.record["passed_over"]
     if sound and passed_over is not None:
         share = len(sound) / plan.loci["batch"].count()
-        selection = learn.Selection(plan.settings.threshold_z, passed_over * share)
+        selection = learn.LocusChoice(plan.settings.threshold_z, passed_over * share)
     table = learn.count_table(sound, plan.settings.count_prior, selection)
     means = table.select(pl.col("prior", "learned").dot(pl.col("k"))).row(0) if sound else (None, None)
     return table, {
@@ -158,7 +158,7 @@ def _learned(plan: Plan, findings: dict[int, Any]) -> tuple[pl.DataFrame, dict[s
         "regions_passed_over": selection and selection.passed_over,
         "count_prior": CountPrior(table["learned"].to_numpy()).spec if sound else None,
         "mean_count": dict(zip(("used", "learned"), means, strict=True)),
-        "tau": learn.learn_tau(sound, selection),
+        "tau": learn.learn_tau(sound, plan.settings.threshold_z),
     }
 
 
@@ -180,7 +180,7 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: d
         "trait_correlation": record.get("trait_correlation"),
         "inputs": record["inputs"] + record["ld_inputs"],
         "notes": record["notes"],
-        "warnings": no_loci + record["warnings"] + doubts(loci.filter(status=OK), own, unmapped),
+        "warnings": no_loci + doubts(loci.filter(status=OK), own, unmapped) + record["warnings"],
     }
 
 

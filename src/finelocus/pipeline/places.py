@@ -9,7 +9,7 @@ import polars as pl
 
 from finelocus.errors import InputError
 from finelocus.io.region import Region
-from finelocus.io.text import MISSING, open_table, read_table
+from finelocus.io.text import MISSING, TextTable, open_table, read_table
 
 MAX_PLACES = 2_000_000
 #: Header names, in lower case and in order of preference.
@@ -34,11 +34,12 @@ def read_regions(path: str) -> list[tuple[Region, str | None]]:
 
     Under a header that names the chromosome, start and end, the columns may come in any order.
     """
+    _require_no_row_above(open_table(path), path)
     table = read_table(path)
     columns = _columns(table.columns, _REGION_COLUMNS)
     if None not in (columns["chromosome"], columns["start"], columns["end"]):
         named_by = columns["name"] or next((name for name in table.columns[3:4] if name not in columns.values()), None)
-        table = table.select(pl.selectors.by_name(filter(None, (columns | {"name": named_by}).values())))
+        table = table.select(pl.selectors.by_name(*filter(None, (columns | {"name": named_by}).values())))
     if table.width < 3 or not 0 < len(table) <= MAX_PLACES:
         raise InputError(
             f"{path} does not list 1 to {MAX_PLACES:,} regions. Give a chromosome, start and end per line."
@@ -58,6 +59,7 @@ def read_regions(path: str) -> list[tuple[Region, str | None]]:
 def read_cis_windows(path: str, half_bp: int) -> dict[str, Region]:
     """The window around each trait's position, or around its start and end."""
     layout = open_table(path, header=True)
+    _require_no_row_above(layout, path)
     columns: dict[str, Any] = _columns(layout.names, _TRAIT_COLUMNS)
     if lacking := [role for role, name in columns.items() if name is None]:
         raise InputError(
@@ -77,6 +79,13 @@ def read_cis_windows(path: str, half_bp: int) -> dict[str, Region]:
     return windows
 
 
+def _require_no_row_above(layout: TextTable, path: str) -> None:
+    """A row whose digits are grouped has no plain number, so it can be taken for a title or a header."""
+    cells = [cell for line in layout.preamble if not line.startswith("#") for cell in line.split(layout.separator)]
+    if grouped := next((cell for cell in cells if _GROUPED.fullmatch(cell.strip('" '))), None):
+        raise InputError(f"{path}: {grouped} has a thousands separator. Save the positions without.")
+
+
 def _columns(names: Sequence[str], roles: Mapping[str, str]) -> dict[str, str | None]:
     """The column for each role, whatever its case, spaces and punctuation."""
     spelled = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(names)}
@@ -91,6 +100,8 @@ def _position(text: str | None, path: str) -> int:
         number = Decimal(digits)
     except InvalidOperation:
         number = Decimal(-1)
+    if re.fullmatch(r"\d{1,3}\.\d{3}", digits):
+        raise InputError(f"{path}: {text} may have a decimal point or a thousands separator. Give plain digits.")
     if not number.is_finite() or not 0 <= number < 2**53 or number != int(number):
         raise InputError(f"{path}: {text!r} is not a position. Give whole numbers of base pairs.")
     if _ROUNDED.fullmatch(digits):

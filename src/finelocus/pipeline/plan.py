@@ -49,7 +49,7 @@ Paths = Folder | Sequence[Folder]  # one, or one for each study
 
 
 @dataclass
-class Layout:
+class ScanLayout:
     """What planning finds out about a study."""
 
     loci: pl.DataFrame  #: LOCI_SCHEMA

@@ -41,10 +41,10 @@ class CannotStore(InputError):
 def store(plan: Plan, number: int, result: Result, sensitivity: Sensitivity | None, extras: Mapping[str, Any]) -> None:
     """Write a locus. ``extras`` join its findings. All is taken from the rounded fit, so that all agrees."""
     row, parts = plan.loci.row(number, named=True), [fit.inputs for name, fit in study_fits(result) if name]
-    inputs, arrays = whole_fit(result).inputs, packing.rounded(to_arrays(result, sensitivity, inputs=False))
+    inputs, arrays = whole_fit(result).inputs, packing.encoded(to_arrays(result, sensitivity, inputs=False))
     if plan.record["sumstats"] is None:  # the statistics are the scan's own work, and seven digits say all
         inputs = inputs.cast({pl.Float64: pl.Float32})
-    result = _unwrapped(from_arrays(arrays, inputs=[inputs, *parts] if parts else _widened(inputs)))
+    result = _unwrapped(from_arrays(packing.decoded(arrays), inputs=[inputs, *parts] if parts else _widened(inputs)))
     findings = findings_of(result, row["trait"], plan.settings) | dict(extras)
     members = {FINDINGS: json_text(findings, indent=None).encode(), FIT: packing.packed(arrays)}
     members |= {f"study{place}.parquet": _parquet(table) for place, table in enumerate(parts)}
@@ -106,7 +106,7 @@ def stored_fit(plan: Plan, number: int, readers: list[Reader]) -> Result:
     with opened(plan, number) as archive:
         if FIT_OF_FORMAT_1 in archive.namelist():
             return from_bytes(archive.read(FIT_OF_FORMAT_1), name, reread=rereads[None])
-        arrays = packing.unpacked(archive.read(FIT))
+        arrays = packing.decoded(packing.unpacked(archive.read(FIT)))
         inputs = pl.read_parquet(plan.variant_file(number).read_bytes()).drop(ADDED_COLUMNS)
         if None in rereads:
             return from_arrays(arrays, name, reread=rereads[None], inputs=_widened(inputs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import time
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,7 @@ from finelocus.pipeline.store import read_findings, store, stored_fit
 from finelocus.pipeline.tables import Result, whole_fit
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import PiMOM
+from finelocus.results.details import QUANTILES, Details
 from finelocus.results.evidence import MAX_MASS_AT_CAP
 from finelocus.results.fit import Fit
 from finelocus.simulate import simulate_study
@@ -47,11 +49,17 @@ class Fitter:
             result = self._fitted(loci, locus_seed(self.settings.seed, row))
         fit = whole_fit(result)
         clock.lap("fit")
-        sensitivity = fit.sensitivity() if self.settings.sensitivity and self._has_conclusion(fit) else None
+        significant = bool((np.abs(fit.inputs["z"].to_numpy()) > self.settings.threshold_z).any())
+        has_conclusion = significant or any(signal.probability >= LIKELY for signal in fit.signals)
+        sensitivity = fit.sensitivity() if self.settings.sensitivity and has_conclusion else None
         clock.lap("sensitivity")
-        teaches = row["learn_tau"] and fit.ld_check.verdict != "fail" and isinstance(fit.effect_prior, PiMOM)
+        teaches = (
+            row["learn_tau"] and significant and fit.ld_check.verdict != "fail" and isinstance(fit.effect_prior, PiMOM)
+        )
         curve = self._tau_curve(number, fit, reweighted is not None) if teaches and fit is result else None
         clock.lap("learn tau")
+        if fit is result and not fit.signals and not significant:
+            result = _without_details(fit)
         store(self.plan, number, result, sensitivity, {"tau_curve": curve})
         clock.lap("effects and tables")
         return clock.seconds
@@ -68,11 +76,6 @@ class Fitter:
         if (correlation := self.plan.record.get("trait_correlation")) is not None:
             options["trait_correlation"] = np.array(correlation)[np.ix_(list(loci), list(loci))]
         return _finemapped(loci, settings, **options)
-
-    def _has_conclusion(self, fit: Fit) -> bool:
-        """Whether there is anything for other priors to overturn: a likely signal, or a significant one denied."""
-        likely = any(signal.probability >= LIKELY for signal in fit.signals)
-        return likely or fit.inputs["z"].abs().gt(self.settings.threshold_z).any()
 
     def _count_prior(self, max_count: int) -> CountPrior:
         """A learned prior reaches as far as the study's richest locus did, so it is cut to suit each of the others."""
@@ -96,6 +99,8 @@ class Fitter:
         if result is None:
             return None
         fit = whole_fit(result)
+        if fit.signals and not whole_fit(earlier).signals:  # it was stored without details
+            return None
         was_cut = fit.settings.count_prior.length != self.settings.count_prior.length
         if was_cut and fit.evidence.cap < fit.n_variants and fit.posterior.counts[-1] > MAX_MASS_AT_CAP:
             return None
@@ -106,6 +111,24 @@ class Fitter:
         if self._origin is not None and reweighted:
             return read_findings(self._origin, number)["tau_curve"]
         return {"log_likelihood": log_likelihood_curve(fit, TAU_FACTORS), "count_prior": fit.count_prior}
+
+
+def _without_details(fit: Fit) -> Fit:
+    """A locus with no sign of a signal has no effects, configurations or figures worth their cost."""
+    none, size, cap = np.empty(0, np.int64), len(fit.pip), fit.evidence.cap
+    by_signal, unknown = np.empty((0, size), np.float32), np.full(size, np.nan)
+    details = Details(
+        *(np.full((1, cap), -1), np.zeros(1), np.zeros(1), np.ones(1)),  # the configuration with no variant
+        effect_variants=none,
+        effects=np.empty((cap + 1, 0, 2 + len(QUANTILES)), np.float32),
+        signal_groups=none,
+        signal_leads=none,
+        signal_log_bf=by_signal,
+        signal_ld=by_signal,
+        expected_z=unknown,
+        expected_z_sd=unknown,
+    )
+    return replace(fit, stored_details=details)
 
 
 def _finemapped(loci: dict[int, Locus], settings: ScanSettings, **options: Any) -> Result:

@@ -19,7 +19,7 @@ from finelocus.io.phenotypes import read_people_table
 from finelocus.io.region import Region
 from finelocus.ld import GenotypeLD, covariate_basis, mean_imputed
 from finelocus.locus import Locus
-from finelocus.locus.regression import regress
+from finelocus.locus.regression import regress, residual_squares
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, drop_rare, notes_on_x, rows_named, too_wide
 from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.provenance import record
@@ -97,7 +97,7 @@ class _Design:
     @classmethod
     def of(cls, genotypes: NDArray[Any], covariates: Floats | None) -> "_Design":
         basis = covariate_basis(covariates, len(genotypes))
-        return cls(genotypes, GenotypeLD(genotypes, covariates), basis, np.empty(genotypes.shape[1]))
+        return cls(genotypes, GenotypeLD(genotypes, covariates), basis, residual_squares(genotypes, basis))
 
 
 class Regressions:
@@ -141,8 +141,9 @@ class Regressions:
 
         variants = _some(within(self._variants, region), source, region)
         design, columns = self._design(complete[self._held], variants["column"].to_numpy().astype(np.int64))
-        genotypes = design.genotypes if len(columns) == len(design.squares) else design.genotypes.T[columns].T
-        beta, se = regress(genotypes, phenotype[complete], design.basis)
+        in_a_run = columns[-1] - columns[0] + 1 == len(columns)  # so that no copy is needed
+        genotypes = design.genotypes.T[slice(columns[0], columns[-1] + 1) if in_a_run else columns].T
+        beta, se = regress(genotypes, phenotype[complete], design.basis, design.squares[columns])
         location = pl.concat_str("chromosome", "position", "other_allele", "counted_allele", separator=":")
         table = variants.select(
             pl.coalesce("variant_id", location),
