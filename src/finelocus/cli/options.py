@@ -55,7 +55,7 @@ def _columns(context: click.Context, option: click.Parameter, values: tuple[str,
     return {role.strip(): name or None for role, _, name in (value.partition("=") for value in values)} or None
 
 
-def _tau(context: click.Context, option: click.Parameter, value: str | None) -> float | str | None:
+def _number_or_estimate(context: click.Context, option: click.Parameter, value: str | None) -> float | str | None:
     if value is None or value.lower() == ESTIMATE:
         return value and ESTIMATE
     try:
@@ -118,7 +118,7 @@ priors = together(
     click.option("--count-prior", default="poisson:1", show_default=True, metavar="SPEC", help=COUNT_PRIOR_HELP),
     click.option(
         "--tau",
-        callback=_tau,
+        callback=_number_or_estimate,
         metavar="T",
         help="The scale of the piMOM prior on effects, or 'estimate' to learn it from the data. Default: 20.8 / n.",
     ),
@@ -131,6 +131,13 @@ priors = together(
         type=click.Choice(["standardised", "allele"]),
         default="standardised",
         help="Whether --tau and --normal-sd describe standardised effects (the default), or effects per allele.",
+    ),
+    click.option(
+        "--background",
+        callback=_number_or_estimate,
+        default=ESTIMATE,
+        metavar="V",
+        help="The variance of a small effect at every variant, on the scale of z; 0 for none. Default: estimate.",
     ),
 )
 engine = together(
@@ -202,6 +209,7 @@ def fit_options(options: Options) -> dict[str, Any]:
     return {
         "count_prior": count_prior(options),
         "effect_prior": effect_prior(options),
+        "background": options["background"],
         "coverage": options["coverage"],
         "engine": chosen_engine(options),
         "seed": options["seed"],

@@ -75,7 +75,7 @@ def _show_signals(fit: Fit, sensitivity: Sensitivity) -> None:
     for s in fit.signals:
         if s.credible_set is None:
             about = f"{label(s.lead)}, z = {s.marginal_z:.1f}, {verdicts[s.number]}"
-            say(f"Signal {s.number} ({about}) has no set: {s.reason}.")
+            say(f"Signal {s.number} ({about}) has no set: {fit.explanation(s)}.")
 
 
 def _show_checks(fit: Fit, sensitivity: Sensitivity) -> None:
@@ -83,6 +83,8 @@ def _show_checks(fit: Fit, sensitivity: Sensitivity) -> None:
     shown = np.flatnonzero(counts >= min(SHOWN_PROBABILITY, counts.max()))
     say("Causal variants: " + ", ".join(f"P(K={k}) = {counts[k]:.2f}" for k in shown) + ".")
     say(f"Priors: count {fit.settings.count_prior.spec}; effects {described(fit.effect_prior)}.")
+    if fit.background:
+        say(f"Polygenic background: a variance of {fit.background:.2g} for each variant, on the scale of z.")
     means = sensitivity.priors["expected_count"].drop_nulls().to_numpy()
     untried = len(sensitivity.priors) - len(means)
     say(

@@ -9,6 +9,7 @@ from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.locus import Locus
 from finelocus.locus.alignment import vector
+from finelocus.model.likelihood import Background
 from finelocus.priors.configuration import ConfigurationPrior, checked_weights
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.priors.effect import Normal, PiMOM
@@ -16,6 +17,7 @@ from finelocus.results.data import FitData
 from finelocus.results.settings import MCMC, Enumerate, Settings
 
 DEFAULT_COUNT_PRIOR = CountPrior.poisson(1)
+MAX_BACKGROUND = 1.0
 
 
 def checked_settings(
@@ -27,6 +29,7 @@ def checked_settings(
     coverage: float,
     engine: MCMC | Enumerate | None,
     seed: int,
+    background: Background,
 ) -> Settings:
     """The settings for one study, or over the union of several. There is a keyword for each field of ``Settings``."""
     if not isinstance(coverage, Real) or not 0 < coverage < 1:
@@ -55,7 +58,20 @@ def checked_settings(
         coverage=float(coverage),
         engine=engine,
         seed=int(seed),
+        background=checked_background(background),
     )
+
+
+def checked_background(background: object) -> Background:
+    """The variance of the polygenic background, or the word for estimating it."""
+    if isinstance(background, str) and background == "estimate":
+        return "estimate"
+    if not isinstance(background, Real) or not 0 <= float(background) <= MAX_BACKGROUND:
+        raise InputError(
+            f'background is {background!r}. Give "estimate", 0 for none, or the variance of each variant\'s effect on '
+            f"the scale of z, such as 0.005, up to {MAX_BACKGROUND:g}."
+        )
+    return float(background)
 
 
 def _aligned(weights: ArrayLike, loci: list[Locus], rows: Integers) -> Floats:

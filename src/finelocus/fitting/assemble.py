@@ -1,6 +1,7 @@
 """Turn one study's evidence into a Fit."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from finelocus.arrays import Floats, Integers
 from finelocus.fitting.effects import deferred
 from finelocus.ld_report import LDCheck
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
+from finelocus.model.likelihood import likelihood_of
 from finelocus.model.study import CheckedStudy
 from finelocus.results.data import FitData, InputColumns
 from finelocus.results.evidence import Evidence, normalised, plausible_counts
 from finelocus.results.fit import Fit
 from finelocus.results.settings import Settings
 from finelocus.results.signals import Candidates
+from finelocus.results.untested import Untested
 
 MIN_CANDIDATE_PIP = 2e-4
 MAX_CANDIDATES = 6000
@@ -21,12 +24,19 @@ MAX_MASS_LEFT_OUT = 0.003  # from the variants that tag a likely signal
 
 
 def assemble(
-    data: FitData, study: CheckedStudy, check: LDCheck, settings: Settings, evidence: Evidence, n_variants: int
+    data: FitData,
+    study: CheckedStudy,
+    check: LDCheck,
+    settings: Settings,
+    evidence: Evidence,
+    n_variants: int,
+    untested: Untested,
 ) -> Fit:
     """Form the signals, and record what became of each variant."""
     locus, weights = study.locus, settings.weights
     counts, posterior = count_weights(settings, evidence, n_variants)
     candidates = _candidates(study, evidence, counts)
+    seen = likelihood_of(study, settings.background)
     warnings = [*locus.warnings, *study.warnings]
     unweighted = np.empty(0, np.int64) if weights is None else np.flatnonzero(locus.used & (weights == 0))
     if len(unweighted):
@@ -52,7 +62,9 @@ def assemble(
         settings=settings,
         evidence=evidence,
         candidates=candidates,
-        ld_check=check,
+        ld_check=replace(check, tempering=seen.tempering),
+        background=seen.background,
+        untested_variants=untested,
         n_variants=n_variants,
         n=study.n,
         data_warnings=tuple(warnings),
@@ -82,7 +94,8 @@ def likely_variants(pip: Floats, z: Floats) -> Integers:
 
 
 def _candidates(study: CheckedStudy, evidence: Evidence, counts: Floats) -> Candidates:
-    chosen, pivots = likely_variants((counts @ evidence.inclusion)[study.variants], study.z), study.pivots
+    tested, pivots = study.variants[study.variants < len(study.locus)], study.pivots  # they come first
+    chosen = likely_variants((counts @ evidence.inclusion)[tested], study.z)
     peaks = pivots[(np.abs(study.z[pivots]) >= GENOME_WIDE_Z) & (study.information[pivots] > 0)]
     chosen = np.concatenate([chosen, peaks[~(peaks[:, None] == chosen).any(axis=1)]])
     sign = study.sign[chosen]

@@ -11,6 +11,7 @@ from finelocus.kernels.effects import add_effect_moments, mixture_quantiles
 from finelocus.ld import LDRows
 from finelocus.ld.source import NO_STORE, read_only
 from finelocus.model.build import build_model
+from finelocus.model.likelihood import likelihood_of
 from finelocus.model.model import Model
 from finelocus.model.study import CheckedStudy
 from finelocus.results.details import QUANTILES, DeferredDetails, Details
@@ -32,6 +33,14 @@ MIN_SIGNAL_MASS = 0.03
 OWNED_CANDIDATES = 64  # the most probable, whose rows of a matrix are copied for listing configurations
 
 
+def tested_model(study: CheckedStudy, settings: Settings) -> Model:
+    """The model of one study, without its untested variants."""
+    size = len(study.locus)
+    weights = np.zeros(max(size, study.variants.max() + 1))
+    weights[:size] = 1 if settings.weights is None else settings.weights
+    return replace(build_model(study, settings.effect_prior, weights, background=settings.background), n_input=size)
+
+
 def deferred(
     study: CheckedStudy,
     settings: Settings,
@@ -41,10 +50,10 @@ def deferred(
     posterior: Floats,
 ) -> DeferredDetails:
     """Set aside what the details need. A matrix is the caller's, so the rows that will be read are copied."""
-    ld, readable = study.ld, study.variants
+    ld, readable = likelihood_of(study, settings.background).ld, study.variants
     groups, leads = signal_leads(candidates, evidence, counts, posterior)
     if len(ld.source.doubles) or len(ld.source.singles):
-        needed = np.full(len(study.locus), len(ld) <= SMALL_LOCUS)
+        needed = np.full(max(len(study.locus), study.variants.max() + 1), len(ld) <= SMALL_LOCUS)
         for variants in (leads, candidates.variants[:OWNED_CANDIDATES], *_revisited(evidence, counts).values()):
             needed[variants] = True
         order = np.argsort(~needed[study.variants], kind="stable")
@@ -56,7 +65,9 @@ def deferred(
                 singles=read_only(top), stored=order.argsort(), scale=np.ones(len(ld)), factors=no_factors
             )
         )
-    return DeferredDetails(study, settings, evidence, candidates, counts, groups, leads, ld, readable)
+    places = np.argmax(study.variants == leads[:, None], axis=1)
+    with_leads = study.ld.rows(places) * study.sign * study.sign[places, None]
+    return DeferredDetails(study, settings, evidence, candidates, counts, groups, leads, with_leads, ld, readable)
 
 
 def _revisited(evidence: Evidence, counts: Floats) -> dict[int, Integers]:
@@ -71,7 +82,7 @@ def _revisited(evidence: Evidence, counts: Floats) -> dict[int, Integers]:
 def work_out(given: DeferredDetails) -> Details:
     """The details at the counts that have weight."""
     study, settings, evidence, candidates = given.study, given.settings, given.evidence, given.candidates
-    model, counts = build_model(study, settings.effect_prior, settings.weights), given.counts
+    model, counts, seen = tested_model(study, settings), given.counts, likelihood_of(study, settings.background)
     in_study = np.argsort(study.variants)[np.searchsorted(np.sort(study.variants), model.variants)]
     model = replace(model, ld=(given.ld.take(in_study),))
     place = np.full(model.n_input + 1, -1)
@@ -84,7 +95,7 @@ def work_out(given: DeferredDetails) -> Details:
     for number, group in enumerate(groups):
         signal[place[candidates.variants[candidates.group == group]]] = number
 
-    units = (study.units / np.sqrt(np.maximum(study.information, 1e-9)))[in_study][wanted]
+    units = (study.units / np.sqrt(np.maximum(seen.information, 1e-9)))[in_study][wanted]
     effects = np.full((evidence.cap + 1, len(wanted), 2 + len(QUANTILES)), np.nan, np.float32)
     by_signal, scans = np.zeros((len(groups), len(model))), np.zeros(len(groups))
     cache, work = model.workspace()
@@ -93,24 +104,16 @@ def work_out(given: DeferredDetails) -> Details:
         # Only the counts that account for some of a variant's PIP bear on its effect.
         share = counts[k] * evidence.inclusion[k, model.variants[wanted]]
         rows = np.flatnonzero((share >= MIN_COUNT_SHARE * pip[model.variants[wanted]]) | (len(model) <= SMALL_LOCUS))
-        # A lone effect owes nothing to the LD, so its interval is not widened for the LD's noise.
-        terms = (
-            model.terms if k > 1 else build_model(study, settings.effect_prior, settings.weights, tempered=False).terms
-        )
         slots = np.zeros((len(draws), k, 2), np.int64)
         slots[..., 0] = place[draws]
-        moments, work = (
-            np.zeros((len(rows), 3, terms.prior.mixture.shape[1])),
-            work._replace(odds=terms.prior.mixture[0].copy()),
-        )
-        add_effect_moments(terms, cache, work, slots, signal, wanted[rows], moments, by_signal, scans)
-        effects[k, rows] = _summaries(moments, units[rows] * np.sqrt(study.tempering if k > 1 else 1))
+        moments = np.zeros((len(rows), 3, len(work.odds)))
+        add_effect_moments(model.terms, cache, work, slots, signal, wanted[rows], moments, by_signal, scans)
+        effects[k, rows] = _summaries(moments, units[rows])
 
     log_bf = by_signal / np.maximum(scans, 1)[:, None] - model.terms.log_weight
-    orientation = study.sign[in_study]
-    ld = model.ld[0].rows(place[leads]) * orientation * orientation[place[leads], None]
-    expected = np.full((2, model.n_input), np.nan)
-    expected[:, study.variants] = study.expected_z()
+    expected, tested = np.full((2, model.n_input), np.nan), study.variants < model.n_input
+    expected[:, study.variants[tested]] = np.array(study.expected_z())[:, tested]
+    expected[1, study.variants[tested]] *= np.sqrt(seen.inflation[tested])
     return Details(
         *_top_configurations(model, place, evidence, counts, given.readable),
         effect_variants=model.variants[wanted],
@@ -118,7 +121,7 @@ def work_out(given: DeferredDetails) -> Details:
         signal_groups=groups,
         signal_leads=leads,
         signal_log_bf=model.per_input(log_bf, np.nan).astype(np.float32),
-        signal_ld=model.per_input(ld, np.nan).astype(np.float32),
+        signal_ld=model.per_input(given.signal_ld[:, in_study], np.nan).astype(np.float32),
         expected_z=expected[0],
         expected_z_sd=expected[1],
     )

@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 from finelocus.errors import InputError
 from finelocus.fitting.arguments import checked_settings
 from finelocus.fitting.assemble import assemble
+from finelocus.fitting.effects import tested_model
 from finelocus.fitting.single import fit_study, run_engine
 from finelocus.fitting.union import combined_fit
 from finelocus.locus import Locus
 from finelocus.model import correlation
 from finelocus.model.build import build_model
+from finelocus.model.likelihood import Background
 from finelocus.model.model import Model
 from finelocus.priors.configuration import ConfigurationPrior
 from finelocus.priors.count import CountPrior
@@ -26,6 +28,7 @@ from finelocus.results.fit import Fit
 from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
 from finelocus.results.parts import localised, study_evidence
 from finelocus.results.settings import MCMC, Enumerate, Settings
+from finelocus.results.untested import Untested
 
 MIN_INFORMATION = 0.3  # of a variant that a study lacks, as a share of that of a measured one, for it to say anything
 
@@ -39,6 +42,7 @@ def finemap_traits(
     count_prior: CountPrior | ConfigurationPrior | str | ArrayLike | None = None,
     effect_prior: PiMOM | Normal | None = None,
     weights: ArrayLike | None = None,
+    background: Background = "estimate",
     coverage: float = 0.95,
     engine: MCMC | Enumerate | None = None,
     seed: int = 0,
@@ -64,7 +68,12 @@ def finemap_traits(
     design = replace(design, trait_correlation=matrix, warnings=warnings)
     if count_prior is None and len(loci) > 1:
         count_prior = CountPrior.poisson(len(loci) / design.pattern_prior.mean_size)
-    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    priors: dict[str, Any] = {
+        "count_prior": count_prior,
+        "effect_prior": effect_prior,
+        "weights": weights,
+        "background": background,
+    }
     return fit_joint(data, design, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
 
 
@@ -76,6 +85,7 @@ def finemap_ancestries(
     count_prior: CountPrior | ConfigurationPrior | str | ArrayLike | None = None,
     effect_prior: PiMOM | Normal | None = None,
     weights: ArrayLike | None = None,
+    background: Background = "estimate",
     coverage: float = 0.95,
     engine: MCMC | Enumerate | None = None,
     seed: int = 0,
@@ -87,7 +97,12 @@ def finemap_ancestries(
     arguments are those of ``finemap``.
     """
     data, design = _joined("ancestries", loci, names, presence, effect_prior is None)
-    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    priors: dict[str, Any] = {
+        "count_prior": count_prior,
+        "effect_prior": effect_prior,
+        "weights": weights,
+        "background": background,
+    }
     settings = checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed)
     return AncestryFit.of(fit_joint(data, design, settings))
 
@@ -114,9 +129,16 @@ def _effect_priors(data: FitData, design: Design, settings: Settings) -> list[Pi
 def model_of(data: FitData, design: Design | None, settings: Settings) -> Model:
     """The model of one study or of several."""
     if design is None or len(design.names) == 1:
-        return build_model(data.studies[0], settings.effect_prior, settings.weights)
+        return tested_model(data.with_proxies, settings)
     priors, sharing = _effect_priors(data, design, settings), design.pattern_prior
-    return build_model(data.stack, priors, settings.weights, sharing=sharing, correlation=design.trait_correlation)
+    return build_model(
+        data.stack,
+        priors,
+        settings.weights,
+        sharing=sharing,
+        correlation=design.trait_correlation,
+        background=settings.background,
+    )
 
 
 def fit_joint(data: FitData, design: Design, settings: Settings) -> JointFit:
@@ -137,7 +159,7 @@ def fit_joint(data: FitData, design: Design, settings: Settings) -> JointFit:
             None if settings.weights is None else localised(settings.weights, stack.alignment.rows[len(fits)], size)
         )
         own_settings = replace(settings, count_prior=count_prior, effect_prior=prior, weights=weights)
-        fit = assemble(data, study, check, own_settings, evidence, len(model))
+        fit = assemble(data, study, check, own_settings, evidence, len(model), Untested())
         fits.append(replace(fit, design=design, is_part=True))
     inclusion = StudyInclusion(
         places,

@@ -10,8 +10,10 @@ from finelocus.engines.mcmc.rounds import FIRST_CAP, Run, count_cap, sample
 from finelocus.errors import InputError
 from finelocus.fitting.arguments import DEFAULT_COUNT_PRIOR, checked_settings
 from finelocus.fitting.assemble import assemble
+from finelocus.fitting.untested import folded
 from finelocus.locus import Locus
 from finelocus.model.build import build_model
+from finelocus.model.likelihood import Background
 from finelocus.model.model import MAX_COUNT, Model
 from finelocus.priors.configuration import ConfigurationPrior
 from finelocus.priors.count import CountPrior
@@ -29,6 +31,7 @@ def finemap(
     count_prior: CountPrior | ConfigurationPrior | str | ArrayLike = DEFAULT_COUNT_PRIOR,
     effect_prior: PiMOM | Normal | None = None,
     weights: ArrayLike | None = None,
+    background: Background = "estimate",
     coverage: float = 0.95,
     engine: MCMC | Enumerate | None = None,
     seed: int = 0,
@@ -45,6 +48,9 @@ def finemap(
     weights
         Each variant's relative prior chance of being causal; 0 excludes it. The default is the locus's ``weight``
         column if it has one, and otherwise equal weights. A pandas Series is matched to the variants by its labels.
+    background
+        The variance, on the scale of z, of a small normal effect at every variant. By default it is estimated, and is 0
+        unless the locus shows one. 0 gives a sparse model.
     coverage
         The probability with which a credible set holds a causal variant.
     engine
@@ -55,15 +61,24 @@ def finemap(
     if not isinstance(locus, Locus):
         raise InputError(f"finemap needs a Locus, not {type(locus).__name__}. Build one with Locus or read_locus.")
     data = FitData((locus,))
-    priors: dict[str, Any] = {"count_prior": count_prior, "effect_prior": effect_prior, "weights": weights}
+    priors: dict[str, Any] = {
+        "count_prior": count_prior,
+        "effect_prior": effect_prior,
+        "weights": weights,
+        "background": background,
+    }
     return fit_study(data, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
 
 
 def fit_study(data: FitData, settings: Settings) -> Fit:
     """Run an engine on one study."""
-    [(study, check)] = data.checked
-    model = build_model(study, settings.effect_prior, settings.weights)
-    return assemble(data, study, check, settings, run_engine(model, settings).evidence, len(model))
+    [(_, check)], study, weights = data.checked, data.with_proxies, settings.weights
+    allowed = study.locus.used if weights is None else study.locus.used & (weights > 0)
+    if weights is not None and (more := study.variants.max() + 1 - len(weights)) > 0 and allowed.any():
+        weights = np.append(weights, np.full(more, np.median(weights[allowed])))
+    model = build_model(study, settings.effect_prior, weights, background=settings.background)
+    evidence, untested = folded(study, run_engine(model, settings).evidence, allowed)
+    return assemble(data, study, check, settings, evidence, int(np.sum(model.variants < len(allowed))), untested)
 
 
 def run_engine(model: Model, settings: Settings) -> Run:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
 from finelocus.kernels.rows import COLUMN
+from finelocus.ld.labels import labels_of
 from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
 
 DOSAGE_LEVELS = 254  # even, so that a heterozygote is stored exactly
@@ -31,6 +32,7 @@ class GenotypeLD(LD):
         self, people_by_variants: ArrayLike, covariates: ArrayLike | None = None, *, name: str = "genotypes"
     ) -> None:
         values = as_genotypes(people_by_variants, name)
+        self.labels = labels_of(people_by_variants, "columns")
         self._store(genotype_blocks(values), values.shape[1], covariates, name)
 
     @classmethod
@@ -42,7 +44,7 @@ class GenotypeLD(LD):
         *,
         name: str = "genotypes",
     ) -> GenotypeLD:
-        """Build from successive people-by-variants blocks, so that a reader need not hold all of them."""
+        """Build from successive people-by-variants blocks, of at most ``n_variants`` in all, held one at a time."""
         self = cls.__new__(cls)
         self._store(blocks, n_variants, covariates, name)
         return self
@@ -72,6 +74,9 @@ class GenotypeLD(LD):
                 self._loadings[:, part] = (stored @ basis).T
         if done == 0:
             raise InputError(f"{name}: there are no variants. Check the region.")
+        self.n_variants, self._loadings = done, self._loadings[:, :done]
+        for array in ("frequency", "variance", "_totals", "_squares", "_calls", "_dosages"):
+            setattr(self, array, getattr(self, array)[:done])
 
     def _keep(self, levels: NDArray[np.uint8], part: slice) -> tuple[Floats, Floats]:
         """Store some variants, as bits for as long as all are whole counts. Return their sums and sums of squares."""

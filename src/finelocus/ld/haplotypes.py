@@ -1,14 +1,21 @@
-"""LD from phased haplotypes."""
+"""LD from phased haplotypes, which can be weighted to a study's allele frequencies."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.errors import InputError
 from finelocus.ld.genotypes import GenotypeLD
+from finelocus.ld.source import LDRows
+
+CALIBRATION_RIDGE = 0.3  # stands for the study's haplotypes that the panel lacks
+CALIBRATION_STEPS = 12
+LEAST_WEIGHT = 0.02  # of a haplotype, where 1 is even
 
 
 class HaplotypeLD(GenotypeLD):
@@ -35,3 +42,30 @@ def _checked(blocks: Iterable[NDArray[Any]], name: str) -> Iterable[NDArray[Any]
                 f"{name}: expected two rows of 0 and 1 for each person. For allele counts or dosages, use GenotypeLD."
             )
         yield block
+
+
+def alleles(ld: LDRows, variants: Integers, n_haplotypes: int) -> Singles:
+    """Variants by haplotypes: 1 for the allele that ``ld`` counts. No call may be missing."""
+    source = ld.source
+    bits = source.calls[source.stored[variants], : source.calls.shape[1] // 2].view(np.uint8)
+    bits[source.scale[variants] < 0] ^= 255
+    return np.unpackbits(bits, axis=1, count=n_haplotypes).astype(np.float32)
+
+
+def calibrated_weights(haplotypes: Singles, frequency: Floats, importance: Floats) -> Singles:
+    """Weights under which the haplotypes have nearly these frequencies: ridge regression, by conjugate gradients."""
+    count, own = haplotypes.shape[1], haplotypes.mean(axis=1)
+    scale = np.sqrt(importance / (frequency * (1 - frequency))).astype(np.float32)
+    x = (haplotypes - own[:, None]) * scale[:, None]
+    residual = ((frequency - own) * scale).astype(np.float32) @ x
+    excess, direction, size = np.zeros(count, np.float32), residual, residual @ residual
+    for _ in range(CALIBRATION_STEPS):
+        if size < 1e-10:
+            break
+        image = (x @ direction) @ x / count + CALIBRATION_RIDGE * direction
+        step = size / (direction @ image)
+        excess, residual = excess + step * direction, residual - step * image
+        previous, size = size, residual @ residual
+        direction = residual + size / previous * direction
+    weights = np.maximum(1 + excess, np.float32(LEAST_WEIGHT))
+    return weights / weights.sum()

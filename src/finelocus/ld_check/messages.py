@@ -13,7 +13,7 @@ MAX_NAMED = 5
 NOTABLE_SHARE = 0.95  # of the sample: an associated variant with less is warned of
 
 
-def report_of(locus: Locus, checked: Checked, tempering: float) -> LDCheck:
+def report_of(locus: Locus, checked: Checked) -> LDCheck:
     """The public record of the check."""
     verdict, flagged = checked.verdict, []
     for outlier in checked.repaired.outliers:
@@ -26,7 +26,7 @@ def report_of(locus: Locus, checked: Checked, tempering: float) -> LDCheck:
         verdict="fail" if verdict.failures else "warn" if reasons else "pass",
         reasons=reasons,
         effective_reference_size=1 / verdict.noise if verdict.noise else None,
-        tempering=tempering,
+        tempering=1.0,
         misfit=verdict.misfit,
         frequency_divergence=verdict.divergence,
         flagged=tuple(flagged),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from finelocus.arrays import Floats, Integers
-from finelocus.ld_check.allowance import rarity_of
 from finelocus.ld_check.comparison import Comparison
 from finelocus.ld_check.outliers import discount_discordant, undo_flips
 from finelocus.ld_check.sample_size import Scores, sample_shares, scores_of
@@ -21,6 +20,8 @@ from finelocus.ld_check.verdict import (
 from finelocus.locus import Locus
 
 USUAL_COPIES = 0.2  # per person, of the rarer allele of a variant whose frequency is not known
+RARITY = 4.0  # over the square of the number of copies in the panel: the variance of a rare variant's z
+USUAL_VARIANCE = 5.0  # over B: the part of that which any variant has
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,8 @@ def check(locus: Locus) -> Checked:
     n, share = sample_shares(locus, variants)
     z = (np.abs(scores.z[variants]) / np.sqrt(share)).astype(np.float32).astype(np.float64)
 
-    found = Comparison(locus.ld.take(variants, sign), z, 1 / share - 1, rarity_of(noise, copies), np.zeros(len(z)))
+    rarity = np.clip(RARITY * (noise / copies) ** 2 - USUAL_VARIANCE * noise, 0, RARITY)
+    found = Comparison(locus.ld.take(variants, sign), z, 1 / share - 1, rarity, np.zeros(len(z)))
     found = given = found.with_deficit()
     refuse_unrelated(locus, found)
     found = undo_flips(found, noise, in_sample=locus.in_sample)

@@ -220,6 +220,11 @@ class Locus:
         return vector(values, name, len(self), self._labels)
 
     @property
+    def may_have_untested(self) -> bool:
+        """Whether the LD has any variant that is not used. It is quicker to ask than ``untested``."""
+        return bool(self.source.n_variants > self.used.sum())
+
+    @property
     def untested(self) -> pl.DataFrame:
         """The usable variants that the LD has and the statistics lack. ``row`` is one's row of the input, if any."""
         return self._untested[0]

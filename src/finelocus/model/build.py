@@ -7,9 +7,10 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.errors import InputError
-from finelocus.kernels.conditional import MIN_EIGENVALUE, MIN_RESIDUAL, Terms
+from finelocus.kernels.conditional import MIN_RESIDUAL, Terms
 from finelocus.kernels.patterns import Patterns
-from finelocus.model.effect_table import effect_table, log_prior_fit
+from finelocus.model.effect_table import effect_table
+from finelocus.model.likelihood import Background, Likelihood, likelihood_of
 from finelocus.model.model import Model
 from finelocus.model.overlap import fill_from_partners, joint_scores, whitening
 from finelocus.model.stack import Stack
@@ -42,35 +43,15 @@ class StudyTerms(NamedTuple):
     """One study's part of ``Terms``, over its own variants."""
 
     scores: Floats
-    ridge: Floats
     tau: Floats
-    freedom: float
-    first: float
-    bonus: float
-    ceiling: float
-    tempering: float
     largest_z: float  # that the effect table must reach
 
 
-def study_terms(study: CheckedStudy, prior: PiMOM | Normal, allowed: Integers, tempered: bool) -> StudyTerms:
-    """The terms of a study whose ``allowed`` variants can be causal. Unless ``tempered``, its LD is taken as exact."""
-    c, information = study.tempering if tempered else 1.0, np.where(study.information > 0, study.information, 1)
-    scores, tau = study.z / np.sqrt(c), z_scale_tau(study, prior) * information / c
-    ridge = study.ridge * tempered / information
-    lead = allowed[np.abs(scores[allowed]).argmax()] if len(allowed) else 0
-    z, freedom, conditioned = float(abs(scores[lead])), study.freedom, len(study.locus.condition_on) > 0
-    largest = z / np.sqrt(max(1 - z**2 / freedom, MIN_RESIDUAL)) if freedom else z * np.sqrt(c)
-
-    # The lead owes nothing to the LD, unless it was conditioned away. It gets back the χ² that tempering took, and pays
-    # the prior's full penalty, so that alone it has its untempered Bayes factor.
-    first = bonus = ceiling = 0.0
-    if c > 1 and not conditioned:
-        bonus, ceiling, precision = (c - 1) / 2, z**2 / (1 - MIN_EIGENVALUE), 1 + ridge[lead]
-        mixture = effect_table(prior, tau[lead], c * tau[lead], largest).mixture
-        exact = c * z**2 / 2 + log_prior_fit(mixture, z * np.sqrt(c), np.sqrt(c * tau[lead]))
-        softened = z**2 / precision / 2 + log_prior_fit(mixture, z / np.sqrt(precision), np.sqrt(precision * tau[lead]))
-        first = float(exact - softened) - bonus * ceiling
-    return StudyTerms(scores, ridge, tau, freedom, first, bonus, ceiling, c, largest)
+def study_terms(study: CheckedStudy, seen: Likelihood, prior: PiMOM | Normal) -> StudyTerms:
+    """The terms of a study with this likelihood."""
+    z = float(np.abs(seen.z).max())
+    largest = z / np.sqrt(max(1 - z**2 / study.freedom, MIN_RESIDUAL)) if study.freedom else z
+    return StudyTerms(seen.z, z_scale_tau(study, prior) * np.where(seen.information > 0, seen.information, 1), largest)
 
 
 def build_model(
@@ -80,7 +61,7 @@ def build_model(
     *,
     sharing: PatternPrior | None = None,
     correlation: Floats | None = None,
-    tempered: bool = True,
+    background: Background = 0.0,
 ) -> Model:
     """The model of one study or several.
 
@@ -89,48 +70,48 @@ def build_model(
     """
     studies, rows, n_input, places, signs = _lined_up(data, weights)
     priors = effect_prior if isinstance(effect_prior, Sequence) else [effect_prior] * len(studies)
-    parts = [study_terms(s, p, own[own >= 0], tempered) for s, p, own in zip(studies, priors, places, strict=True)]
+    seen = [likelihood_of(study, background) for study in studies]
+    parts = [study_terms(*each) for each in zip(studies, seen, priors, strict=True)]
 
     def spread(values: Sequence[Floats]) -> Floats:
         return np.array([own[place] for own, place in zip(values, places, strict=True)]) * (places >= 0)
 
     scores, information = signs * spread([p.scores for p in parts]), spread([s.information for s in studies])
-    ridge, tau = spread([p.ridge for p in parts]), spread([p.tau for p in parts])
-    freedom, tempering = np.array([p.freedom for p in parts], float), np.array([p.tempering for p in parts])
-    ld = [study.ld.take(place, sign) for study, place, sign in zip(studies, places, signs, strict=True)]
+    tau, precision = spread([p.tau for p in parts]), spread([s.information for s in seen])
+    freedom, ridge = np.array([study.freedom for study in studies], float), np.zeros_like(tau)
+    ld = [own.ld.take(place, sign) for own, place, sign in zip(seen, places, signs, strict=True)]
     pivots = [np.flatnonzero(np.isin(own, s.pivots)) for s, own in zip(studies, places, strict=True)]
 
     patterns, gain = None, 1.0
     if sharing is not None:
         patterns = Patterns(*sharing.terms, np.empty((0, 0)), np.empty((0, 0, 0), "f4"), np.empty((0, 0), "f4"))
     if patterns and isinstance(data, Stack) and correlation is not None and np.triu(correlation, 1).any():
-        order = np.lexsort((-information.sum(axis=1) / tempering, -data.measured.sum(axis=1)))
+        order = np.lexsort((-precision.sum(axis=1), -data.measured.sum(axis=1)))
         strength = np.abs(scores).max(axis=0)
         fillings = fill_from_partners(ld, data.measured[:, rows], data.lacking[:, rows], correlation, order, strength)
-        precision, predicted = information.copy(), np.ones_like(information)
-        for s, (study, part, filling) in enumerate(zip(studies, parts, fillings, strict=True)):
+        predicted = np.ones_like(information)
+        for s, (study, part, filling) in enumerate(zip(seen, parts, fillings, strict=True)):
             full_tau = np.median(part.tau / np.where(study.information > 0, study.information, 1))
             ld[s], scores[s], filled = filling.ld, filling.predict(scores[s]), filling.filled
             information[s, filled], tau[s, filled] = filling.information, full_tau * filling.information
             precision[s, filled], predicted[s, filled] = filling.information > 0, filling.information
-            ridge[s, filled] = part.ridge.min() * (filling.information > 0)
         alone = np.count_nonzero(correlation, axis=1) == 1
         omega = np.where(alone, np.eye(len(studies)), np.linalg.inv(correlation))
-        mixing = whitening(correlation, precision / tempering[:, None], predicted, order)
+        mixing = whitening(correlation, precision, predicted, order)
         patterns = patterns._replace(
             omega=omega, whitening=mixing, scores=joint_scores(scores, ridge, fillings, mixing)
         )
         freedom, gain = freedom * alone, float(omega.diagonal().max())
 
-    largest_tau, largest_z = gain * (tempering * tau.max(axis=1)).max(), np.sqrt(gain) * max(p.largest_z for p in parts)
+    largest_tau, largest_z = gain * tau.max(), np.sqrt(gain) * max(p.largest_z for p in parts)
     terms = Terms(
         scores=scores.astype(np.float32),
         ridge=ridge.astype(np.float32),
         tau=tau.astype(np.float32),
         freedom=freedom,
-        first=np.array([p.first for p in parts]),
-        bonus=np.array([p.bonus for p in parts]),
-        ceiling=np.array([p.ceiling for p in parts]),
+        first=np.zeros(len(parts)),
+        bonus=np.zeros(len(parts)),
+        ceiling=np.zeros(len(parts)),
         log_weight=np.log(np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()).astype("f4"),
         prior=effect_table(priors[0], tau[tau > 0].min(), largest_tau, largest_z),
     )
@@ -145,7 +126,7 @@ def _lined_up(
         rows = np.argsort(-np.square(data.z).sum(axis=0).astype(np.float32), kind="stable")
         studies, n_input, places, signs = data.completed, len(rows), data.places[:, rows], data.signs[:, rows]
     else:
-        studies, rows, n_input = [data], data.variants, max(len(data.locus), data.variants.max() + 1)
+        studies, rows, n_input = [data], data.variants, max(len(data.locus), int(data.variants.max()) + 1)
         places, signs = np.where(data.information > 0, np.arange(len(rows)), -1)[None], np.ones((1, len(rows)))
     kept = np.any(places >= 0, axis=0) & (True if weights is None else weights[rows] > 0)
     if not kept.any():

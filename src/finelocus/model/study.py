@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,7 +14,6 @@ from finelocus.errors import InputError
 from finelocus.kernels.conditional import MAX_ABS_R, MIN_EIGENVALUE
 from finelocus.ld import LDRows
 from finelocus.ld.source import checked_index, read_only
-from finelocus.ld_check.allowance import ridge_of, tempering_of
 from finelocus.ld_check.completion import complete, impute
 from finelocus.ld_check.messages import report_of, warnings_of
 from finelocus.ld_check.prediction import Prediction
@@ -22,6 +21,8 @@ from finelocus.ld_check.quality import SIGNAL_CHI2
 from finelocus.ld_check.steps import check
 from finelocus.ld_report import LDCheck
 from finelocus.locus import Locus
+
+CLOSE_PROXY_R = 0.5
 
 # Each locus's study, less the locus itself, which would otherwise never be freed.
 _PREPARED: WeakKeyDictionary[Locus, tuple[dict[str, Any], LDCheck]] = WeakKeyDictionary()
@@ -44,8 +45,6 @@ class CheckedStudy:
     units: Floats  # the effect that one unit of λ stands for, in the direction of to_user; standardised without se
     n: float
     freedom: float  # the degrees of freedom of an unknown residual variance, or 0 where it is known
-    tempering: float
-    ridge: Floats  # added to the LD's diagonal, for the panel's noise
     pivots: Integers  # places of the variants that best predict the rest, strongest first
     leads: Integers  # the pivots that look like signals
     jitter: float  # a ridge that makes any part of the LD safe to factor
@@ -53,24 +52,19 @@ class CheckedStudy:
     prediction: Prediction
     exclusions: tuple[tuple[Integers, str], ...]  # rows of the input that cannot be causal after all, and why
     warnings: tuple[str, ...]  # of the check
-
-    def without(self, places: Integers, reason: str) -> CheckedStudy:
-        """The study with the variants at these places ruled out."""
-        information = self.information.copy()
-        information[places] = 0
-        return replace(self, information=information, exclusions=(*self.exclusions, (self.variants[places], reason)))
+    likelihoods: dict[Any, Any] = field(default_factory=dict, init=False)  # by background, once worked out
 
     def expected_z(self) -> tuple[Floats, Floats]:
-        """Each variant's z as the others predict it, and the standard deviation of z about that."""
+        """Each variant's z as the others predict it, and the standard deviation about that before the panel's noise."""
         expected, spread = (np.append(x, np.full(len(self.z) - len(x), np.nan)) for x in self.prediction.of_each())
-        return expected * self.to_user, np.sqrt(self.tempering * spread) * np.abs(self.to_user)
+        return expected * self.to_user, np.sqrt(spread) * np.abs(self.to_user)
 
 
 def prepare(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
     """The locus checked, repaired, completed and conditioned. The work is done once for each Locus."""
     if locus not in _PREPARED:
         study, report = _prepared(locus)
-        fields = {name: value for name, value in vars(study).items() if name != "locus"}
+        fields = {name: value for name, value in vars(study).items() if name not in ("locus", "likelihoods")}
         _PREPARED[locus] = {k: read_only(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}, report
     elif locus.ld_changed():
         raise InputError(f"{locus.ld_name}: the matrix has changed since the Locus was made. Make a new Locus.")
@@ -81,8 +75,7 @@ def prepare(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
 def _prepared(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
     checked = check(locus)
     found, noise, variants = checked.repaired, checked.verdict.noise, checked.variants
-    tempering, tolerance = tempering_of(found, noise), found.tolerance(noise)
-    report = report_of(locus, checked, tempering)
+    tolerance, report = found.tolerance(noise), report_of(locus, checked)
 
     z, ld, information = complete(found, tolerance)
     warnings = warnings_of(locus, checked, report, z)
@@ -111,8 +104,6 @@ def _prepared(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
         units=units,
         n=checked.n,
         freedom=checked.n - 1 if linear else 0.0,
-        tempering=tempering,
-        ridge=ridge_of(found, noise, tempering),
         pivots=found.sketch.pivots,
         leads=found.sketch.pivots[found.sketch.scores**2 > SIGNAL_CHI2],
         jitter=tolerance.ridge / 3 + found.deficit,
@@ -124,9 +115,13 @@ def _prepared(locus: Locus) -> tuple[CheckedStudy, LDCheck]:
     return study, report
 
 
-def ld_warnings(locus: Locus, report: LDCheck) -> list[str]:
-    """What the user should know about the LD."""
-    return list(prepare(locus)[0].warnings)
+def with_close_proxies(study: CheckedStudy) -> CheckedStudy:
+    """The study with the untested variants that could be the cause of one of its signals."""
+    locus = study.locus
+    if not (len(study.leads) and locus.may_have_untested and len(locus.untested)):
+        return study
+    ld = locus.ld_with_untested.rows(study.variants[study.leads])[:, len(locus) :]
+    return with_untested(study, np.abs(ld).max(axis=0) >= CLOSE_PROXY_R)
 
 
 def with_untested(study: CheckedStudy, which: ArrayLike) -> CheckedStudy:
@@ -156,7 +151,6 @@ def with_untested(study: CheckedStudy, which: ArrayLike) -> CheckedStudy:
         "information": information,
         "to_user": sign,
         "units": sign * units,
-        "ridge": study.ridge.min() * information,
     }
     arrays: dict[str, Any] = {name: np.concatenate([getattr(study, name), new]) for name, new in added.items()}
     return replace(study, ld=ld.take(np.arange(len(ld)), np.append(np.ones(size), sign * rescale)), **arrays)

@@ -15,7 +15,7 @@ from finelocus.ld_report import LDCheck
 from finelocus.locus import Locus
 from finelocus.matching.union import align
 from finelocus.model.stack import Stack
-from finelocus.model.study import CheckedStudy, prepare
+from finelocus.model.study import CheckedStudy, prepare, with_close_proxies
 from finelocus.priors.sharing import PatternPrior
 
 if TYPE_CHECKING:
@@ -77,6 +77,11 @@ class FitData:
     @property
     def studies(self) -> list[CheckedStudy]:
         return [study for study, _ in self.checked]
+
+    @cached_property
+    def with_proxies(self) -> CheckedStudy:
+        """The only study, with the untested variants that are close proxies of its signals."""
+        return with_close_proxies(self.studies[0])
 
     @cached_property
     def stack(self) -> Stack:

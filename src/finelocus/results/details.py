@@ -69,7 +69,8 @@ class DeferredDetails:
     counts: Floats  # the weight of each count
     groups: Integers
     leads: Integers
-    ld: LDRows  # in place of the study's. Of a caller's matrix, it is a copy of a few rows
+    signal_ld: Floats  # of each lead with the study's variants
+    ld: LDRows  # in place of the likelihood's. Of a caller's matrix, it is a copy of a few rows
     readable: Integers  # the input's variants whose rows of ``ld`` may be read
 
     @cached_property

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +18,10 @@ from finelocus.priors.effect import Normal, PiMOM
 from finelocus.results.data import Design, FitData, InputColumns
 from finelocus.results.details import DeferredDetails, Details
 from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, Posterior
+from finelocus.results.remarks import explanation, signal_warnings
 from finelocus.results.settings import MCMC, Settings
 from finelocus.results.signals import Candidates, CredibleSet, Signal
+from finelocus.results.untested import Untested
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 REWEIGHTED_SLACK = 1.25  # on the target error, before a reweighted fit samples more
 MAX_PIP_OUTSIDE = 0.01  # of a variant that is no candidate for a set, before it does so too
-LINKED_R = 0.3  # between the leads of two signals that one missing variant could cause
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Fit:
     used: NDArray[np.bool_]  #: by variant: False if it was dropped, and so not assessed
     conditioned_on: tuple[int, ...] = ()  #: rows of the input that were taken to be causal
     is_reweighted: bool = False  #: whether the samples were drawn under another count prior
+    background: float = 0.0  #: the variance of the polygenic background that was allowed for, on the scale of z
+    untested_variants: Untested = field(default_factory=Untested)
     input_columns: InputColumns
     stored_details: Details | DeferredDetails
     data: FitData  # for sampling more
@@ -99,10 +101,33 @@ class Fit:
         """The evidence combined with the count prior."""
         return self.evidence.posterior(self._log_prior)
 
-    @property
+    @cached_property
     def pip(self) -> Floats:
         """Each variant's posterior inclusion probability; 0 for a dropped variant."""
-        return self.posterior.pip
+        return self.posterior.pip * self.tested_share if len(self.untested_variants) else self.posterior.pip
+
+    @cached_property
+    def tested_share(self) -> Floats:
+        """By variant: the share of its probability in ``posterior`` that is its own, and not its untested proxies'."""
+        counts = self.posterior.counts
+        borrowed = self.untested_variants.borrowed(counts, len(self.used))
+        return np.clip(1 - borrowed / np.maximum(counts @ self.evidence.inclusion, 1e-300), 0, 1)
+
+    @cached_property
+    def untested(self) -> pl.DataFrame:
+        """The variants that the statistics lack but that may be causal, with the columns of ``untested.tsv``."""
+        from finelocus.results.tables import untested_table
+
+        return untested_table(self)
+
+    def untested_probability(self, members: ArrayLike) -> float:
+        """The probability that lies with the untested proxies of these variants."""
+        untested = self.untested_variants
+        return min(float(untested.pip(self.posterior.counts)[np.isin(untested.stand_in, members)].sum()), 1.0)
+
+    def explanation(self, signal: Signal) -> str:
+        """In words, what can be said of a signal that has no credible set."""
+        return explanation(self, signal)
 
     @property
     def pip_mcse(self) -> Floats:
@@ -216,28 +241,7 @@ class Fit:
             )
         if self._cap_binds:
             warnings.append(f"The posterior presses on the limit of {self.evidence.cap} causal variants. Check the LD.")
-        return warnings + self._signal_warnings()
-
-    def _signal_warnings(self) -> list[str]:
-        label, likely = self.label, [signal for signal in self.signals if signal.probability >= 0.5]
-        warnings = [
-            f"Signal {s.number} ({label(s.lead)}) exists only conditionally: its z is {s.marginal_z:.1f} alone and "
-            f"{s.conditional_z:.1f} given the other signals. It rests on the LD being right."
-            for s in likely
-            if s.conditional_only
-        ]
-        place = {s.number: int(np.argmax(self.candidates.variants == s.lead)) for s in likely}
-        linked = [
-            f"{a} and {b} (r = {r:.2f})"
-            for a, b in combinations(place, 2)
-            if abs(r := self.candidates.ld[place[a], place[b]]) >= LINKED_R
-        ]
-        if linked:
-            warnings.append(
-                f"Signals {', '.join(linked)} are in LD. One causal variant that is absent from the data, and that "
-                "they both tag, would look the same."
-            )
-        return warnings
+        return warnings + signal_warnings(self)
 
     def reweighted(self, prior: CountPrior | str | ArrayLike) -> Fit | None:
         """The fit under another count prior, or None if the stored samples cannot support that prior."""

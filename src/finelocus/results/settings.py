@@ -9,6 +9,7 @@ from finelocus.errors import InputError
 
 if TYPE_CHECKING:
     from finelocus.arrays import Floats
+    from finelocus.model.likelihood import Background
     from finelocus.priors.count import CountPrior
     from finelocus.priors.effect import Normal, PiMOM
 
@@ -46,3 +47,4 @@ class Settings:
     coverage: float
     engine: MCMC | Enumerate | None
     seed: int
+    background: Background = 0.0

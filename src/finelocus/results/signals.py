@@ -11,13 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
-from finelocus.arrays import Floats, Integers, Singles
+from finelocus.arrays import Flags, Floats, Integers, Singles
 from finelocus.kernels.grouping import group_variants, grow_set
 from finelocus.locus import GENOME_WIDE_Z
 from finelocus.results.evidence import Evidence, Posterior
 
 MIN_PURITY = 0.5
+MIN_ALTERNATIVE = 0.02  # the probability of one that is named
 MIN_PROBABILITY = 0.1  # of a signal that is reported without being genome-wide significant
+TAIL = 0.02  # of a partial set's probability, on members that are not listed
 GROUPING_DRAWS = 512
 TIE = 1e-6  # within which two variants' r is 1 and their z the same
 WEAK_Z = 3.29  # two-sided p = 0.001
@@ -54,11 +56,12 @@ class Signal:
     probability: float  #: that one of its variants is causal
     credible_set: CredibleSet | None
     reason: str | None  #: why it has no credible set
-    best_set: (
-        CredibleSet  #: the credible set, or else the nearest thing to one, which falls short in coverage or purity
-    )
+    best_set: CredibleSet  #: the credible set, or else the most probable pure set, which falls short of the coverage
     marginal_z: float  #: the lead's score, for the user's effect allele
     conditional_z: float  #: the same given the leads of the other probable signals
+    alternatives: tuple[
+        CredibleSet, ...
+    ] = ()  #: without a credible set, the other pure sets that share its probability
 
     @property
     def conditional_only(self) -> bool:
@@ -112,7 +115,7 @@ class Candidates:
         weight = evidence.draw_share[crowded] * posterior.counts[evidence.draw_counts[crowded]]
         growth = _Growth(self, pip, self.draws[crowded], weight)
         groups = np.flatnonzero(np.bincount(self.group, pip) >= MIN_PROBABILITY)
-        pure = {int(group): growth.grow(int(group), MIN_PURITY) for group in groups}
+        pure = {int(group): growth.grow(self.group == group) for group in groups}
         # Signals are numbered by the coverage that they can reach, so numbers have no gaps and do not depend on it.
         ranked = sorted(pure, key=lambda g: (-min(pure[g][1][0, -1], 0.995), -abs(self.z[pure[g][0][0]])))
         chances = {g: self.probability(evidence, posterior, g) for g in ranked}
@@ -120,33 +123,21 @@ class Candidates:
         given = [leads[g] for g in ranked if chances[g] >= 0.5]
         for peak in self._unexplained_peaks(list(leads.values())):
             if (group := int(self.group[peak])) not in leads:
-                leads[group], pure[group] = peak, growth.grow(group, MIN_PURITY)
+                leads[group], pure[group] = peak, growth.grow(self.group == group)
                 chances[group] = self.probability(evidence, posterior, group)
         signals = []
         for number, (group, lead) in enumerate(leads.items(), 1):
-            best, reason = growth.cut(*pure[group], coverage), None
-            if best.coverage < coverage and chances[group] >= coverage:
-                best = growth.cut(*growth.grow(group, 0.0), coverage)
-                reason = f"its {coverage:.0%} set is impure: some members have |r| = {best.min_abs_r:.2f}"
-            elif best.coverage < coverage:
-                best = growth.cut(*pure[group], coverage * best.coverage)
+            best, reason, alternatives = growth.cut(*pure[group], coverage), None, list[CredibleSet]()
+            if best.coverage < coverage:
+                best, alternatives = growth.main_part(*pure[group]), growth.alternatives(group, pure[group][0])
                 shown = f"{np.floor(100 * chances[group]) / 100:.2f}" if chances[group] >= 0.01 else "under 0.01"
                 reason = f"its probability, {shown}, is below the coverage of {coverage:.0%}"
+                if chances[group] >= coverage:
+                    reason = f"its {coverage:.0%} set would be impure, with members in LD of |r| under {MIN_PURITY}"
             conditional = self._conditional_z([other for other in given if other != lead])[lead]
-            found = None if reason else best
-            signals.append(
-                Signal(
-                    number,
-                    group,
-                    int(self.variants[lead]),
-                    chances[group],
-                    found,
-                    reason,
-                    best,
-                    float(self.z[lead]),
-                    float(conditional),
-                )
-            )
+            found, strengths = None if reason else best, (float(self.z[lead]), float(conditional))
+            row, chance = int(self.variants[lead]), chances[group]
+            signals.append(Signal(number, group, row, chance, found, reason, best, *strengths, tuple(alternatives)))
         return signals
 
     def _conditional_z(self, given: list[int]) -> Floats:
@@ -175,13 +166,28 @@ class _Growth:
     draws: Integers
     weight: Floats
 
-    def grow(self, group: int, purity: float) -> tuple[Integers, Floats]:
-        """A signal's variants in order of entry, and in two rows the coverage and the purity after each."""
-        members = np.flatnonzero(self.candidates.group == group)
+    def grow(self, among: Flags) -> tuple[Integers, Floats]:
+        """A pure set of these variants in order of entry, and in two rows the coverage and the purity after each."""
+        members = np.flatnonzero(among)
         order, path = members[np.argsort(-self.pip[members], kind="stable")], np.empty((2, len(members)))
         rank = np.empty(len(self.pip) + 1, np.int64)
-        taken = grow_set(self.candidates.ld, order, self.pip, self.draws, self.weight, purity, rank, path)
+        taken = grow_set(self.candidates.ld, order, self.pip, self.draws, self.weight, MIN_PURITY, rank, path)
         return order[:taken], path[:, :taken]
+
+    def main_part(self, order: Integers, path: Floats) -> CredibleSet:
+        """The set less the tail of variants that add next to nothing."""
+        return self.cut(order, path, (1 - TAIL) * path[0, -1])
+
+    def alternatives(self, group: int, taken: Integers) -> list[CredibleSet]:
+        """Further pure sets, from what the first left of a signal."""
+        left, found = self.candidates.group == group, []
+        left[taken] = False
+        while self.pip[left].sum() >= MIN_ALTERNATIVE:
+            order, path = self.grow(left)
+            left[order] = False
+            if path[0, -1] >= MIN_ALTERNATIVE:
+                found.append(self.main_part(order, path))
+        return found
 
     def cut(self, order: Integers, path: Floats, coverage: float) -> CredibleSet:
         """The shortest set on the path that reaches the coverage and splits no tie, or else the whole path."""

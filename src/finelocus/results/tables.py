@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
+from finelocus.arrays import Floats
 from finelocus.results.fit import Fit
 from finelocus.results.pvalues import reported_log_p
+from finelocus.results.untested import DESCRIPTION
 
 FIRST_COLUMNS = (
     *("variant_id", "chromosome", "position", "effect_allele", "other_allele"),
@@ -24,31 +26,52 @@ SIGNAL_SCHEMA = {
     "conditional_z": pl.Float64,
     "conditional_only": pl.Boolean,
     "reason": pl.String,
+    "untested_probability": pl.Float64,
     "members": pl.String,
 }
+MIN_UNTESTED_PIP = 1e-3
 
 
 def variant_table(fit: Fit) -> pl.DataFrame:
     """A row per input variant."""
-    in_set = np.full(len(fit.pip), np.nan)
-    for number, credible_set in enumerate(fit.credible_sets, 1):
-        in_set[credible_set.members] = number
     details = fit.details
-    results = {"pip": fit.pip, "pip_mcse": fit.pip_mcse, "credible_set": in_set}
-    results |= details.effect_columns(fit.evidence, fit.posterior)
+    results = {"pip": fit.pip, "pip_mcse": fit.pip_mcse, "credible_set": _set_numbers(fit)}
+    results |= details.effect_columns(fit.evidence, fit.posterior._replace(pip=fit.pip))
     results |= {"expected_z": details.expected_z, "expected_z_sd": details.expected_z_sd}
     table = fit.inputs.with_columns(pl.Series(name, values, nan_to_null=True) for name, values in results.items())
     return table.with_columns(pl.col("credible_set").cast(pl.Int64)).select(*FIRST_COLUMNS, pl.exclude(FIRST_COLUMNS))
 
 
+def _set_numbers(fit: Fit) -> Floats:
+    numbers = np.full(len(fit.pip), np.nan)
+    for number, credible_set in enumerate(fit.credible_sets, 1):
+        numbers[credible_set.members] = number
+    return numbers
+
+
+def untested_table(fit: Fit) -> pl.DataFrame:
+    """A row per untested variant that is at all probable, most probable first."""
+    untested = fit.untested_variants
+    table = pl.DataFrame(untested.described.tolist(), schema=dict.fromkeys(DESCRIPTION, pl.String), orient="row")
+    table = table.select(pl.all().replace("", None)).with_columns(
+        pl.col("position").cast(pl.Int64),
+        pip=pl.Series(untested.pip(fit.posterior.counts)),
+        credible_set=pl.Series(_set_numbers(fit)[untested.stand_in], nan_to_null=True).cast(pl.Int64),
+        closest_tested=fit.inputs["variant_id"].gather(untested.stand_in),
+        abs_r=pl.Series(np.abs(untested.r)),
+    )
+    return table.filter(pl.col("pip") >= MIN_UNTESTED_PIP).sort("pip", descending=True, maintain_order=True)
+
+
 def signal_table(fit: Fit) -> pl.DataFrame:
-    """A row per signal. For one without a credible set, the set's columns describe the nearest thing to one."""
+    """A row per signal. For one without a credible set, the set's columns describe its best pure set."""
     ids = fit.inputs["variant_id"]
     rows = [
         (
             *(s.number, ids[s.lead], s.probability, s.credible_set is not None),
             *(len(s.best_set), s.best_set.coverage, s.best_set.min_abs_r, fit.pip[s.lead]),
-            *(s.marginal_z, s.conditional_z, s.conditional_only, s.reason, ",".join(ids[s.best_set.members])),
+            *(s.marginal_z, s.conditional_z, s.conditional_only, s.reason and fit.explanation(s)),
+            *(fit.untested_probability(s.best_set.members), ",".join(ids[s.best_set.members])),
         )
         for s in fit.signals
     ]

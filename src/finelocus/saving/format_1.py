@@ -18,6 +18,7 @@ def upgrade_fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame) -
     summary["is_part"] = bool(provenance.pop("part_of_joint", None))
     summary["conditioned_on"] = (status == DROPPED + "conditioned on").arg_true().to_list()
     summary["report"] = {}
+    summary["background"] = summary["settings"]["background"] = 0.0
     arrays["used"] = ~status.str.starts_with(DROPPED).to_numpy()
     arrays["details.signal_leads"] = arrays["candidates.variants"][arrays["details.signal_groups"]]
     if tables := {name: read_table(text.tobytes()) for name, text in arrays_for("sensitivity", arrays).items()}:

@@ -24,6 +24,7 @@ from finelocus.results.evidence import Evidence
 from finelocus.results.fit import Fit
 from finelocus.results.joint import AncestryFit, JointFit, StudyInclusion
 from finelocus.results.signals import Candidates
+from finelocus.results.untested import Untested
 from finelocus.saving import format_1, records
 from finelocus.saving.records import ARCHIVE, FIT, JOINT_FIT, REPORT, VARIANTS, Arrays
 
@@ -134,6 +135,8 @@ def _fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame | Path | 
         data_warnings=tuple(summary["data_warnings"]),
         provenance=provenance,
         used=arrays["used"],
+        background=summary["background"],
+        untested_variants=Untested(**records.arrays_for("untested", arrays)),
         conditioned_on=tuple(summary["conditioned_on"]),
         is_reweighted=summary["is_reweighted"],
         is_part=summary["is_part"],

@@ -25,7 +25,7 @@ from finelocus.saving.records import ARCHIVE, FIT, JOINT_FIT, REPORT, Arrays
 from finelocus.sensitivity.spread import SCHEMAS, Sensitivity
 
 JOINT_TABLES = ("sharing", "acting", "study_variants", "study_credible_sets")
-TABLES = ("credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity", "variants")
+TABLES = ("credible_sets", "signals", "counts", "configurations", "ld_check", "sensitivity", "untested", "variants")
 VERDICT_COLUMNS = ("probability_min", "probability_max", "verdict", "tipping_point")
 FLAGGED_SCHEMA = {
     "variant_id": pl.String,
@@ -175,6 +175,7 @@ def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str,
         "signals": signals.select(pl.exclude("members"), "members"),
         "counts": tables.count_table(fit),
         "configurations": tables.configuration_table(fit),
+        "untested": fit.untested,
         "ld_check": _flagged_table(fit),
         "sensitivity": spread["table"],
         "variants": fit.variants.with_columns(spread["pip_range"].select("pip_min", "pip_max")),
@@ -190,6 +191,8 @@ def _flagged_table(fit: Fit) -> pl.DataFrame:
 def _arrays(fit: Fit, sensitivity: Sensitivity | None) -> Arrays:
     arrays = records.arrays_of("evidence", fit.evidence) | records.arrays_of("candidates", fit.candidates)
     arrays |= records.arrays_of("details", fit.details) | {"used": fit.used}
+    if len(fit.untested_variants):
+        arrays |= records.arrays_of("untested", fit.untested_variants)
     if fit.settings.weights is not None:
         arrays["weights"] = fit.settings.weights
     return arrays | (records.sensitivity_arrays(sensitivity) if sensitivity else {})
@@ -223,6 +226,7 @@ def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
         "expected_count": fit.count_posterior @ np.arange(len(fit.count_posterior)),
         "settings": records.settings_record(fit.settings),
         "seed": fit.settings.seed,
+        "background": fit.background,
         "inputs": provenance.pop("inputs", []),
         "notes": provenance.pop("notes", []),
         "ld_check": asdict(fit.ld_check),

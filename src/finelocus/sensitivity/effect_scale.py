@@ -105,4 +105,5 @@ class EffectScales:
         inclusion, drawn = self.fit.evidence.inclusion, np.unique(self.draws[self.draws >= 0])
         pip = np.minimum(rescaled.counts @ inclusion, 1)
         pip[drawn] = self.probability(rescaled, inclusion[:, drawn], (self.draws[..., None] == drawn).any(axis=1))
+        pip *= self.fit.tested_share
         return pip

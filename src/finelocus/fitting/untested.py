@@ -1,0 +1,37 @@
+"""Bring the evidence for untested variants back to the variants of the input."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from finelocus.model.study import CheckedStudy
+from finelocus.results.evidence import Evidence
+from finelocus.results.untested import DESCRIPTION, Untested
+
+MIN_INCLUSION = 1e-4  # at any count, for an untested variant to be listed
+
+
+def folded(study: CheckedStudy, evidence: Evidence, allowed: np.ndarray) -> tuple[Evidence, Untested]:
+    """Count each untested variant with the closest of the ``allowed`` rows of the input."""
+    locus, size = study.locus, len(study.locus)
+    if evidence.inclusion.shape[1] == size:
+        return evidence, Untested()
+    drawn = np.bincount(evidence.draws.ravel() + 1, minlength=evidence.inclusion.shape[1] + 1)[size + 1 :] > 0
+    rows = np.flatnonzero(drawn | (evidence.inclusion[:, size:].max(axis=0) >= MIN_INCLUSION))
+    tested = study.variants[np.isin(study.variants, np.flatnonzero(allowed)) & (study.information > 0)]
+    among = locus.ld_with_untested.take(np.concatenate([tested, size + rows]))
+    stand_in, r = np.empty(len(rows), np.int64), np.empty(len(rows))
+    for part in np.array_split(np.arange(len(rows)), len(rows) // 256 + 1):
+        ld = among.rows(len(tested) + part)[:, : len(tested)]
+        closest = np.abs(ld).argmax(axis=1)
+        stand_in[part], r[part] = tested[closest], ld[np.arange(len(part)), closest]
+
+    own = evidence.inclusion[:, size + rows]
+    inclusion, error = evidence.inclusion[:, :size].copy(), evidence.inclusion_mcse[:, :size] ** 2
+    np.add.at(inclusion.T, stand_in, own.T)
+    np.add.at(error.T, stand_in, evidence.inclusion_mcse[:, size + rows].T ** 2)
+    row_of = np.append(np.arange(evidence.inclusion.shape[1]), -1)
+    row_of[size + rows] = stand_in
+    evidence = replace(evidence, inclusion=inclusion, inclusion_mcse=np.sqrt(error), draws=row_of[evidence.draws])
+    described = locus.untested[rows].select(DESCRIPTION).cast(str).fill_null("").to_numpy().astype(str)
+    return evidence, Untested(stand_in, r, own, described.reshape(-1, len(DESCRIPTION)))
