@@ -15,6 +15,7 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.results.fit import Fit
+from finelocus.results.signals import CredibleSet
 
 MAX_ROWS = 512  # the variants that stand for a locus
 MIN_COUNT_MASS = 1e-4
@@ -70,6 +71,12 @@ def prior_shares(fit: Fit) -> Floats:
     """Each variant's share of the prior under which it was fitted."""
     weights = fit.used * (1.0 if fit.settings.weights is None else fit.settings.weights)
     return weights / weights.sum()
+
+
+def only_with_weights(fit: Fit, credible_set: CredibleSet) -> bool:
+    """Whether the fit has learnt weights, and without them no member of this set was in any set."""
+    even = fit.inputs.get_column("credible_set_even", default=None)
+    return even is not None and even.gather(credible_set.members).count() == 0
 
 
 def _ratios(log_weights: Singles, prior: Floats) -> Floats:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from finelocus.results.fit import Fit
 
 FOR_STATISTICS = (
-    *("n", "cases", "controls", "reference_size", "weights", "min_info"),
+    *("n", "cases", "controls", "reference_size", "min_info"),
     *("match_by", "columns", "ld_variants", "dataset"),
 )
 FOR_INDIVIDUALS = ("covariates", "covariate_names", "sample_map")
@@ -78,7 +78,7 @@ def _read_individuals(first: Path | None, ld: Path | None, options: Options) -> 
         raise InputError("--phenotype gives t statistics. Leave out --statistic.")
     if (first is None) == (ld is None):
         raise InputError("--phenotype takes the place of summary statistics. Give it with genotypes alone, as --ld.")
-    names = ("covariates", "region", "trait", "sample_map", "keep", "min_maf", "condition_on")
+    names = ("covariates", "region", "trait", "sample_map", "keep", "min_maf", "condition_on", "weights")
     arguments = {name: options[name] for name in names}
     return read_individuals(
         first or ld, options["phenotype"], covariate_names=options["covariate_names"] or None, **arguments

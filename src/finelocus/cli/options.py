@@ -112,7 +112,12 @@ reading = together(
     click.option(
         "--condition-on", multiple=True, callback=listed, metavar="ID,...", help="Variants known to be causal."
     ),
-    click.option("--weights", metavar="COLUMN", help="A column of prior weights, such as PolyFun's SNPVAR."),
+    click.option(
+        "--weights",
+        metavar="COLUMN|FILE[:COLUMN]",
+        help="Prior weights, such as PolyFun's SNPVAR: a column of the statistics, or a file of their own, whose name "
+        "may hold {chromosome}.",
+    ),
 )
 priors = together(
     click.option("--count-prior", default="poisson:1", show_default=True, metavar="SPEC", help=COUNT_PRIOR_HELP),
@@ -151,6 +156,13 @@ engine = together(
     ),
     click.option("--max-sweeps", type=int, metavar="N", help=f"The sampler's budget. Default: {MCMC.max_sweeps}."),
     seed,
+)
+annotations = click.option(
+    "--annotations",
+    multiple=True,
+    metavar="FILE",
+    help="A BED file of regions; a table by variant, as FILE or FILE:COLUMN,...; or 'distance', to a molecular trait's "
+    "position. May be repeated.",
 )
 fitting = together(study, reading, priors, engine, report)
 

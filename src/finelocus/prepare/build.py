@@ -113,9 +113,11 @@ def _checked(sumstats: Sumstats, options: LocusOptions) -> pl.DataFrame:
     if (traits := table["trait"].drop_nulls().unique(maintain_order=True)).len() > 1:
         raise InputError(f"{name} holds {len(traits):,} traits, such as {traits[0]}. Choose one with --trait.")
     _refuse_stacked_analyses(table, name)
-    if options.weights is not None:
+    if options.weights_column is not None:
         if options.weights not in table.columns or not table[options.weights].dtype.is_numeric():
-            raise InputError(f"{name} has no column of numbers called {options.weights}. Name one with --weights.")
+            raise InputError(
+                f"{name} has no column of numbers called {options.weights}. Name one, or a file, with --weights."
+            )
         table = table.with_columns(weight=pl.col(options.weights))
     if options.min_info is not None:
         if table["info"].count() == 0:

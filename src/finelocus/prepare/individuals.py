@@ -23,6 +23,7 @@ from finelocus.locus.regression import regress, residual_squares
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, drop_rare, notes_on_x, rows_named, too_wide
 from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.provenance import record
+from finelocus.prepare.weights import with_weights
 
 
 def read_individuals(
@@ -37,6 +38,7 @@ def read_individuals(
     keep: str | Path | Sequence[str] | None = None,
     min_maf: float | None = None,
     condition_on: Sequence[str] = (),
+    weights: str | Path | None = None,
 ) -> Locus:
     """Regress a phenotype on each variant of a region, matching people by id, and take in-sample LD.
 
@@ -50,10 +52,12 @@ def read_individuals(
         The columns to use (or rows, if people are columns). By default, the only trait and every covariate.
     sample_map
         A table that pairs the ids of the genotypes with those of the phenotype or covariates, if they differ.
+    weights
+        A file of prior weights, as FILE or FILE:COLUMN.
     region, keep, min_maf, condition_on
         As for :func:`read_locus`.
     """
-    options = LocusOptions(min_maf=min_maf, condition_on=condition_on)  # type: ignore[arg-type]
+    options = LocusOptions(min_maf=min_maf, condition_on=condition_on, weights=weights)  # type: ignore[arg-type]
     place = None if region is None else Region.parse(region)
     names = [covariate_names] if isinstance(covariate_names, str) else covariate_names and list(covariate_names)
     source = open_ld(genotypes, keep=keep, chromosome=place.chromosome if place else None)
@@ -77,12 +81,12 @@ def read_individuals(
     regressions = Regressions(source, design, np.isfinite(values), place)
     locus = regressions.locus(values, place, options, notes=notes, warnings=warnings)
     arguments: dict[str, Any] = {"region": place and str(place), "trait": trait, "covariate_names": names}
-    arguments |= {"min_maf": options.min_maf, "condition_on": options.condition_on}
+    arguments |= {"min_maf": options.min_maf, "condition_on": options.condition_on, "weights": options.weights}
     files = {"phenotype": phenotype, "covariates": covariates, "sample_map": sample_map}
     locus.provenance |= record(
         "read_individuals", arguments, files | {"genotypes": genotypes, "keep": keep}, files, source
     )
-    return locus
+    return with_weights(locus, options.weights) if options.weights else locus
 
 
 @dataclass(frozen=True, eq=False)

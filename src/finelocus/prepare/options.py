@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from finelocus.errors import InputError
+from finelocus.prepare.weights import weights_file
 
 MatchBy = Literal["position", "id", "order"]
 
@@ -24,7 +25,17 @@ class LocusOptions:
     condition_on: tuple[str, ...] = ()
     match_by: MatchBy | None = None
 
+    @property
+    def weights_file(self) -> str | None:
+        return weights_file(self.weights)
+
+    @property
+    def weights_column(self) -> str | None:
+        """Of the statistics."""
+        return None if self.weights_file else self.weights
+
     def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", self.weights_file or self.weights)
         ids = (self.condition_on,) if isinstance(self.condition_on, str) else self.condition_on
         object.__setattr__(self, "condition_on", tuple(map(str, ids)))
         for name in ("n", "cases", "controls", "reference_size", "min_maf", "min_info"):

@@ -17,6 +17,7 @@ from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, build_locus, has_few_p
 from finelocus.prepare.individuals import read_individuals
 from finelocus.prepare.options import LocusOptions, MatchBy
 from finelocus.prepare.provenance import changed, check_unchanged, record
+from finelocus.prepare.weights import with_weights
 
 WHOLE_STUDY_BYTES = 1 << 25  # a larger file is not read whole just to learn that it is not one locus
 MAX_UNPLACED_VARIANTS = 100_000  # more statistics than this, with no positions, are not one locus
@@ -33,7 +34,7 @@ def read_locus(
     in_sample: bool = False,
     reference_size: float | None = None,
     statistic: Literal["t", "score"] = "t",
-    weights: str | None = None,
+    weights: str | Path | None = None,
     columns: Mapping[str, str | None] | None = None,
     trait: str | None = None,
     keep: str | Path | Sequence[str] | None = None,
@@ -59,7 +60,7 @@ def read_locus(
     in_sample, reference_size, statistic
         As for :class:`Locus`. The size of a panel of genotypes is known without being given.
     weights
-        The column of prior weights.
+        The column of prior weights; or a file of them, as FILE or FILE:COLUMN, which may hold ``{chromosome}``.
     columns, trait
         As for :func:`read_sumstats`.
     keep
@@ -82,7 +83,7 @@ def read_locus(
         in_sample=bool(in_sample),
         reference_size=reference_size,
         statistic=statistic,
-        weights=weights,
+        weights=weights,  # type: ignore[arg-type]
         min_maf=min_maf,
         min_info=min_info,
         condition_on=(condition_on,) if isinstance(condition_on, str) else tuple(condition_on),
@@ -107,7 +108,7 @@ def read_locus(
     source = open_ld(
         ld, ld_variants=ld_variants, keep=keep, dataset=dataset, chromosome=place.chromosome if place else None
     )
-    reading = {"columns": columns, "trait": trait, "extra_columns": [weights] if weights else []}
+    reading = {"columns": columns, "trait": trait, "extra_columns": list(filter(None, [options.weights_column]))}
     if match_by == "order" or not source.labelled:
         table, source = _in_order(sumstats, source, place, reading)
     elif place is None:
@@ -116,7 +117,7 @@ def read_locus(
         table = load_sumstats(sumstats, region=place, keep_ids=_ids(source, place), **reading)
     locus = build_locus(table, source, options, region=place)
     locus.provenance |= record("read_locus", arguments, data, files, source)
-    return locus
+    return with_weights(locus, options.weights_file) if options.weights_file else locus
 
 
 def reread(provenance: Mapping[str, Any]) -> Locus:

@@ -44,6 +44,7 @@ def render_scan(
     credible_sets: pl.DataFrame | None = None,
     unmapped: pl.DataFrame | None = None,
     enrichment: pl.DataFrame | None = None,
+    enrichment_note: str | None = None,
     learned_prior: pl.DataFrame | None = None,
     n_learned: int | None = None,
     notes: Sequence[str] = (),
@@ -59,6 +60,8 @@ def render_scan(
     ----------
     loci, credible_sets, unmapped, enrichment
         The scan's tables of those names.
+    enrichment_note
+        Whether the enrichments were used, and on what evidence.
     overview
         Points for the genome-wide figure: chromosome, position and neg_log10_p.
     fit_of
@@ -84,6 +87,7 @@ def render_scan(
         "sets": _for_page(pl.DataFrame() if credible_sets is None else credible_sets, _SET_COLUMNS, inputs),
         "unmapped": _for_page(unmapped.head(MAX_UNMAPPED), _UNMAPPED_COLUMNS, inputs),
         "learned": None if learned_prior is None or learned_prior.is_empty() else learned_prior,
+        "enrichment": None if enrichment is None or enrichment["se"].has_nulls() else enrichment,
         "significant": -math.log10(threshold) if threshold else None,
     }
     return render(
@@ -98,10 +102,14 @@ def render_scan(
         n_resolved=len(fitted.filter(pl.col("max_pip") >= 0.9)),
         n_doubted=loci["warnings"].count() + loci["reason"].count(),
         n_unmapped=len(unmapped),
+        n_only_with_weights=credible_sets["only_with_weights"].sum()
+        if credible_sets is not None and "only_with_weights" in credible_sets.columns
+        else 0,
         max_unmapped=MAX_UNMAPPED,
         why_none=None if len(fitted) else _why_none(overview, threshold, len(loci)),
         doubts=[*_unfitted(loci), *warnings],
         notes=notes,
+        enrichment_note=enrichment_note,
         enrichment=[] if enrichment is None else enrichment.to_dicts(),
         has_learned=data["learned"] is not None,
         n_learned=n_learned,

@@ -12,6 +12,7 @@ async function showScan(data) {
   genomePlot($("#genome"), data);
   if ($("#locus-doubts")) doubtTable($("#locus-doubts"), loci);
   if ($("#unmapped")) unmappedTable($("#unmapped"), data.unmapped);
+  if (data.enrichment) enrichmentPlot($("#enrichment-figure"), data.enrichment);
   if (data.learned) learnedPlot($("#learned"), data.learned);
   let scrolled = 0;
 
@@ -158,6 +159,19 @@ function genomePlot(node, { loci, overview, significant }) {
     });
   });
   node.on("plotly_click", (click) => (location.hash = bookmark(loci.locus[click.points[0].customdata])));
+}
+
+function enrichmentPlot(node, { annotation, log_enrichment: value, se }) {
+  const clearest = indices(se.length).sort((a, b) => Math.abs(value[b]) / se[b] - Math.abs(value[a]) / se[a]).slice(0, 30);
+  const rows = clearest.sort((a, b) => value[a] - value[b]), y = indices(rows.length);
+  const marker = { size: 8, color: rows.map((i) => (Math.abs(value[i]) > 1.96 * se[i] ? ACCENT : GREY)) };
+  const whiskers = { array: rows.map((i) => 1.96 * se[i]), color: MUTED, thickness: 1, width: 0 };
+  const text = rows.map((i) => `${plotText(annotation[i])}<br>× ${fixed(Math.exp(value[i]))}`);
+  const ticktext = rows.map((i) => plotText(shortened(annotation[i], node.clientWidth < 600 ? 20 : 44)));
+  draw(node, [{ type: "scatter", mode: "markers", x: rows.map((i) => value[i]), y, marker, error_x: whiskers, text, hoverinfo: "text", showlegend: false }], {
+    xaxis: axis("Log enrichment", { zeroline: true, zerolinecolor: INK, rangemode: "tozero", fixedrange: true }),
+    yaxis: axis("", { tickvals: y, ticktext, range: [-1, y.length], automargin: true, zeroline: false, fixedrange: true }),
+  });
 }
 
 function learnedPlot(node, { k, prior, learned, learned_se: error }) {
