@@ -19,7 +19,7 @@ from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.scalars import flag, i64, pick, uniform
-from finelocus.kernels.scan import SHARE, hold, log_density, scan, swap_slots
+from finelocus.kernels.scan import SHARE, copy_slot, hold, log_density, scan, swap_slots
 from finelocus.kernels.tally import DOWN, LEAP, Tally, record_event
 
 TRIES = 4  # in one neighbourhood
@@ -193,7 +193,7 @@ def leap(
     for slot in range(count):
         if slots[slot, 0] >= len(inside) or inside[slots[slot, 0]] <= 0:
             swap_slots(slots, slot, kept)
-            _copy_slot(slots[kept], proposed[kept])
+            copy_slot(slots[kept], proposed[kept])
             kept += 1
     current = _log_weight(terms, patterns, cache, work, anchors, slots[:count], kept, flag(False))
     possible = current > -np.inf and _from_distinct_slots(work, anchors, slots[kept:count, 0])
@@ -212,14 +212,8 @@ def leap(
         if math.log(uniform(work.random)) < offered - current + log_count_weight[new_count] - log_count_weight[count]:
             count, current = new_count, offered
             for slot in range(kept, count):
-                _copy_slot(proposed[slot], slots[slot])
+                copy_slot(proposed[slot], slots[slot])
     return count
-
-
-@subkernel
-def _copy_slot(source: Integers, target: Integers) -> None:
-    for column in range(len(source)):
-        target[column] = source[column]
 
 
 @subkernel

@@ -20,6 +20,7 @@ from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.scalars import f32, largest, uniform
 from finelocus.kernels.scan import SHARE, draw_slot, hold, log_density, scan, swap_slots
 from finelocus.kernels.tally import DOWN, FULL, N_SAMPLES, POOL, Tally, record_event
+from finelocus.kernels.trades import trade
 
 MIN_SHARE, MIN_SHARE_OF_BEST = 1.5e-3, 0.1  # a variant that reaches either in some warm-up scan joins the pool
 
@@ -35,6 +36,7 @@ class Schedule(NamedTuple):
     full_every: int = 1  # sweeps
     pool: int = 0  # the variants that the other sweeps scan
     leaps: int = 0  # neighbourhoods tried per sweep
+    trades: int = 0  # tried per sweep, in a joint model
     new_anchors: bool = False  # to be filled first. A kernel of its own for that would compile the scan once more.
     group: int = -1  # of the tally, or -1 to record nothing
     learn: bool = False  # from the full scans, into ``seen``
@@ -157,4 +159,9 @@ def advance(
         stayed = 0 if step else stayed
         for _ in range(schedule.leaps):
             count = leap(terms, studies, cache, work, tally, anchors, weights, slots, count, group)
+        if patterns is not None:
+            for _ in range(schedule.trades):
+                count = trade(
+                    terms, studies, cache, work, tally, weights, slots, anchors.slots, count, schedule.pool, group
+                )
     return count, log_density(terms, studies, cache, work, slots[:count], size) + log_volume + weights[count]

@@ -42,6 +42,13 @@ def swap_slots(slots: Integers, a: int, b: int) -> None:
 
 
 @subkernel
+def copy_slot(source: Integers, target: Integers) -> None:
+    """Assigning one array to another would need reference counting."""
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@subkernel
 def _log_prior(terms: Terms, patterns: Patterns | None, slots: Integers) -> float:
     total = 0.0
     for slot in range(len(slots)):

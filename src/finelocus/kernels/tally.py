@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from finelocus.arrays import Floats, Integers
 from finelocus.kernels.jit import kernel, subkernel
 
-FULL, POOL, LEAP = range(3)  # ways to change the count: after a sweep of either kind, or by a leap
-DOWN = 3  # added to the way, for a move down
+FULL, POOL, LEAP, TRADE = range(4)  # ways to change the count: after a sweep of either kind, by a leap or by a trade
+DOWN = 4  # added to the way, for a move down
 N_EVENTS, N_SAMPLES = range(2)
 
 
@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     """Records by group. A group is one chain, or one of the walks through the counts that come before the chains."""
 
     inclusion: Floats  # group (the walks share the last), count, plane, variant: summed conditional probabilities
-    visits: Floats  # way, group, count: the number of sweeps or leaps
+    visits: Floats  # way, group, count: the number of sweeps, leaps or trades
     events: NDArray[np.int32]  # group, count and kind of each proposal to change the count
     log_odds: Floats  # of the larger configuration to the smaller in each event, before any prior on the count
     samples: NDArray[np.int32]  # per sweep: group, count, then the slots' variants

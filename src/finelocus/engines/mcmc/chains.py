@@ -87,7 +87,10 @@ class Runner:
         count, model, work = len(state.slots), self.model, self.work
         self._slots[:count], work.inverse_sd[:] = state.slots, state.inverse_sd
         if schedule.group >= 0:
-            self._reserve(schedule.sweeps, schedule.sweeps * (len(schedule.log_count_weight) + TRIES * schedule.leaps))
+            self._reserve(
+                schedule.sweeps,
+                schedule.sweeps * (len(schedule.log_count_weight) + TRIES * schedule.leaps + schedule.trades),
+            )
         count, log_mass = advance(
             model.terms,
             model.patterns,

@@ -22,7 +22,7 @@ FIRST_SWEEPS = 24  # per chain
 GROWTH = 0.4, 1.5  # the least and the most that a round adds, over the sweeps done so far
 BURN_IN = 3
 LEAPS = 2  # neighbourhoods tried per sweep
-FIRST_ANCHORS = 0
+TRADES = 12  # tried per sweep
 MAX_ANCHORS, SWEEPS_PER_ANCHOR = 256, 8
 MAX_PIP_OUTSIDE_POOL = 0.004
 LONG_RUN_MARGIN, UNMIXED_MARGIN = 1.2, 1.4
@@ -89,7 +89,7 @@ def _sample_up_to(
     budget, cost = engine.max_sweeps // chains, _sweep_cost(runner.model, len(modes[0].slots))
     done, sweeps = 0, min(FIRST_SWEEPS, budget)  # by each chain
     if len(modes) > 1:
-        runner.set_anchors(FIRST_ANCHORS)
+        runner.set_anchors(0)  # only the modes
     while True:
         weights = _sampling_weights(log_prior + log_evidence, log_evidence + log_total_weight)
         states = _run_round(runner, states, weights, done, sweeps)
@@ -134,6 +134,7 @@ def _run_round(runner: Runner, states: list[State], weights: Floats, done: int, 
         full_every=min(round((1 + (done + sweeps) / FIRST_SWEEPS * saving / 4) ** 0.5), 32),
         pool=runner.pool,
         leaps=LEAPS if anchored else 0,
+        trades=TRADES,
         learn=True,
     )
     if not done:

@@ -17,7 +17,7 @@ FEW = 8  # signals, of which any three may be replaced at once
 MAX_GROUPS = 12  # of two or three signals, to be replaced
 CLIMBS = 8  # per search for pairs
 EFFECT_COST = 3.5  # roughly, in log units, what the effect prior takes from χ² / 2
-MAX_TRIES = 8  # per round
+MAX_OFFERS, MAX_TRIES = 200, 8  # per round: alternatives compared with the known modes, and new ones climbed from
 
 
 def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
@@ -87,7 +87,7 @@ def _alternatives(runner: Runner, modes: list[State], log_count_weight: Floats) 
             new[:, 0], new[:, 1 + study] = additions[i, row, : added[row]], 0
             if len({*new[:, 0], *rests[i][:, 0]}) == sizes[i, row]:
                 offers.append((score[i, row] - level, np.concatenate([rests[i], new])))
-    offered = [slots for _, slots in sorted(offers, key=lambda offer: -offer[0])]
+    offered = [slots for _, slots in sorted(offers, key=lambda offer: -offer[0])[:MAX_OFFERS]]
     if not offered:
         return []
     same = np.tril(_sameness(runner, [*(mode.slots for mode in modes), *offered]), -1).sum(axis=1)
