@@ -27,7 +27,7 @@ def log_bayes_factor(
     if model.patterns is not None and model.correlated:
         overlapping = model.patterns.omega.diagonal() > 1
 
-    for study in np.flatnonzero(acts.any(axis=0)):  # (6): the studies' log Bayes factors add
+    for study in np.flatnonzero(acts.any(axis=0)).tolist():  # (6): the studies' log Bayes factors add
         own = members[acts[:, study]]
         z, ld = terms.scores[study, own].astype(np.float64), _ld(model, study, own)
 
@@ -52,7 +52,7 @@ def log_bayes_factor(
             ridge = (own[:, None] == own) * terms.ridge[u, own]
             precision += np.outer(weight, weight) * (_ld(model, u, own) + ridge)
         score = model.patterns.scores[studies, own].astype(np.float64)  # (9)
-        log_bf += _over_effects(model, score, precision, terms.tau[studies, own], 0, draws, random)
+        log_bf += _over_effects(model, score, precision, terms.tau[studies, own].astype(float), 0, draws, random)
     return float(log_bf)
 
 
@@ -71,7 +71,7 @@ def _over_effects(
     estimate = covariance @ z
     log_height, inverse_sd = z @ estimate / 2, np.ones(draws)
     if freedom > 0:  # (2): the residual variance σ² is unknown, and z becomes z / σ
-        unexplained = max(1 - z @ estimate / freedom, MIN_RESIDUAL)
+        unexplained = max(1 - float(z @ estimate) / freedom, MIN_RESIDUAL)
         log_height = -freedom / 2 * np.log(unexplained)
         inverse_sd = np.sqrt(random.chisquare(freedom, draws) / (freedom * unexplained))
     log_volume = np.linalg.slogdet(2 * np.pi * covariance)[1] / 2

@@ -43,7 +43,7 @@ def trait_correlation(stack: Stack, given: ArrayLike | None) -> tuple[Floats, tu
     n_traits, measured = len(stack.studies), stack.measured
     if given is not None or n_traits == 1:
         return checked_correlation(0 if given is None else given, n_traits), ()
-    common, pairs = measured.all(axis=0), list(combinations(range(n_traits), 2))
+    common, pairs = np.logical_and.reduce(measured), list(combinations(range(n_traits), 2))
     together = _estimate(stack, range(n_traits), common)
     threshold = NormalDist().inv_cdf(1 - FALSE_OVERLAP / 2 / len(pairs))
     correlation, found, unknown = np.eye(n_traits), [], []

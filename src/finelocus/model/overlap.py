@@ -14,7 +14,7 @@ from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.conditional import MAX_ABS_R, MIN_EIGENVALUE
 from finelocus.ld import LDRows
 from finelocus.ld_check.prediction import sketch_of
-from finelocus.ld_check.verdict import SIGNAL_CHI2
+from finelocus.ld_check.quality import SIGNAL_CHI2
 
 TINY = 1e-30
 Mask = NDArray[np.bool_]  # by study and variant
@@ -67,7 +67,7 @@ def fill_from_partners(
 
 def _filling(ld: LDRows, pivots: Integers, filled: Integers, coefficients: Floats) -> Filling:
     everyone = np.arange(len(ld))
-    ld = ld.take(everyone, ~np.isin(everyone, filled) * 1.0)
+    ld = ld.take(everyone, np.where(np.isin(everyone, filled), 0.0, 1.0))
     rows = ld.rows(pivots).astype(np.float64)
     values, vectors = _directions(rows[:, pivots])
     loadings, predicted = (vectors / np.sqrt(values)).T @ rows, (vectors * np.sqrt(values)).T @ coefficients
