@@ -9,8 +9,10 @@ import finelocus as fl
 @pytest.mark.parametrize("correlation", [0, 0.2])
 def test_trades_alone_weigh_the_divisions_exactly(correlation, monkeypatch):
     monkeypatch.setattr("finelocus.engines.mcmc.rounds.LEAPS", 0)
-    ld = np.array([[1, -0.993], [-0.993, 1]])  # too close for both to act in one study
-    z = [[20, -19.9], [-19.9, 20], [20, -19.95], [19.92, -20]]
+    ld = np.array(
+        [[1, -0.993, 0], [-0.993, 1, 0], [0, 0, 1]]
+    )  # the first two are too close for both to act in one study
+    z = [[20, -19.9, 0], [-19.9, 20, 1], [20, -19.95, -1]]
     loci = [fl.Locus(z=own, ld=ld, n=50_000, in_sample=True, statistic="score") for own in z]
 
     def pips(engine):

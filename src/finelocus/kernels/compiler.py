@@ -189,7 +189,7 @@ def _add_atomically(_: Any, array: Any, index: Any, amount: Any) -> Any:
 
 def _array_at_in_python(record: tuple[int, ...], dtype: Any) -> Any:
     memory = ctypes.c_char * int(np.prod(record[1:]) * np.dtype(dtype).itemsize)
-    return np.ndarray(record[1:], dtype, memory.from_address(int(record[0])))
+    return np.ndarray(record[1:], dtype, memoryview(memory.from_address(int(record[0]))))
 
 
 def _add_in_python(array: Any, index: int, amount: int) -> Any:
