@@ -6,6 +6,10 @@ from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
 from finelocus.ld_check.comparison import Comparison, Tolerance
 from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, precision_among, sketch_of
+from finelocus.ld_check.quality import SIGNAL_CHI2
+
+TWIN_R = 0.99
+MAX_TWINNED = 256
 
 
 def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, Floats]:
@@ -28,9 +32,18 @@ def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, F
     clean = missing + discord == 0
     kept[clean] = 1
     completed = np.where(clean, z, sketch.scores @ loadings + gain * sketch.residual)
-    root = np.sqrt(kept)
-    rows = ld.take(np.arange(len(z)), root).plus(loadings, 1).plus(loadings * root, -1)
-    return completed, rows, explained + kept * (1 - explained)
+    root, donor, predicted = np.sqrt(kept), np.arange(len(z)), sketch.scores @ loadings
+    # What the pivots leave unexplained is better known from a fully measured twin than from a variant's own noisy z.
+    noisy = np.flatnonzero(~clean & (predicted**2 > SIGNAL_CHI2))[:MAX_TWINNED]
+    r = ld.rows(noisy) * clean
+    twin = np.abs(r).argmax(axis=1)
+    r = r[np.arange(len(noisy)), twin]
+    found_one = (np.abs(r) > TWIN_R) & (1 - explained[twin] > 1 - r * r)
+    noisy, twin, r = noisy[found_one], twin[found_one], r[found_one]
+    donor[noisy], root[noisy] = twin, r
+    completed[noisy] = predicted[noisy] + r * (z - predicted)[twin]
+    rows = ld.take(donor, root).plus(loadings, 1).plus(loadings[:, donor] * root, -1)
+    return completed, rows, np.minimum(explained + root**2 * (1 - explained[donor]), 1)
 
 
 def impute(

@@ -169,6 +169,8 @@ def _opposed(found: Comparison, z: Floats, variant: int, tolerance: Tolerance) -
     close = (np.abs(r) > PROXY_R) & (found.discord == 0)
     if close.any():
         return bool(np.sign(r[close] * z[close] * z[variant]).sum() <= 0)
+    if np.max(r * r) < 0.5:  # one effect of its own is then as good an explanation
+        return False
     return bool(z[variant] ** 2 > CLEAR_Z**2 * (tolerance.inflation - 1) * (1 - np.max(r * r)))
 
 
