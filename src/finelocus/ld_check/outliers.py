@@ -11,7 +11,7 @@ from finelocus.arrays import Floats, Integers
 from finelocus.ld_check.comparison import LEAST_NOISE, Comparison, Outlier, Tolerance
 from finelocus.ld_check.discord import errors_among
 from finelocus.ld_check.prediction import closest_proxies, precision_among
-from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, TOLERATED
+from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, SIGNAL_CHI2, TOLERATED
 
 SUSPECT_CHI2 = 9.0
 FLIP_CHI2 = 12.0  # by which the opposite sign must fit better
@@ -94,7 +94,7 @@ def _witnessed(found: Comparison, variant: int, error: float, blamed: Integers) 
     r[blamed] = 0
     proxy = int(np.abs(r).argmax())
     z, implied = found.z[variant], r[proxy] * found.z[proxy]
-    if not 0.5 < (z - implied) / error < 2:
+    if max(z * z, implied**2) < SIGNAL_CHI2 or not 0.5 < (z - implied) / error < 2:
         return False
     if abs(z) < abs(implied):
         return bool(r[proxy] ** 2 > 0.5)
@@ -169,8 +169,6 @@ def _opposed(found: Comparison, z: Floats, variant: int, tolerance: Tolerance) -
     close = (np.abs(r) > PROXY_R) & (found.discord == 0)
     if close.any():
         return bool(np.sign(r[close] * z[close] * z[variant]).sum() <= 0)
-    if np.max(r * r) < 0.5:  # one effect of its own is then as good an explanation
-        return False
     return bool(z[variant] ** 2 > CLEAR_Z**2 * (tolerance.inflation - 1) * (1 - np.max(r * r)))
 
 
