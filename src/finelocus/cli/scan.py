@@ -187,7 +187,7 @@ def _plan_options(options: shared.Options) -> dict[str, Any]:
     from finelocus.pipeline import LEARNED
     from finelocus.pipeline.settings import of_all_studies
 
-    files = options["sumstats"] or (None,)
+    files: Any = options["sumstats"] or (None,)
     by_study = studies(len(files), options)
     if by_study[0]["dataset"] is not None:
         raise InputError("--dataset picks one locus from a FINEMAP master file. Use it with finelocus fit.")

@@ -76,7 +76,7 @@ def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], 
     else:
         passed_over = _passed_over(loci, max(spool.n_rows for spool in spools))
     about = [{name: value for name, value in vars(spool.about).items() if name != "table"} for spool in spools]
-    left_out = [of_study(_left_out(*own, loci, outside), s.name) for s, *own in zip(studies, hits, held, strict=True)]
+    left_out = [of_study(_left_out(hits[s], held[s], loci, outside), study.name) for s, study in enumerate(studies)]
     sumstats = about if settings.names else about[0]
     return ScanLayout(loci, pl.concat(left_out), overview(spools), passed_over, sumstats, correlation, notes, warnings)
 
@@ -165,8 +165,8 @@ def _cut_out(
                 window = replace(window, skip=window.skip or NOT_SIGNIFICANT)
             kept += [] if window.skip else [parts]
             loci.append(locus_row(window, batch, n_variants, n_significant))
-        for study, rows in enumerate(zip(*kept, strict=True)):
-            pl.concat(rows).drop(ROW).write_parquet(work / f"{batch_name(batch, study)}.parquet", compression_level=1)
+        for study, cut in enumerate(zip(*kept, strict=True)):
+            pl.concat(cut).drop(ROW).write_parquet(work / f"{batch_name(batch, study)}.parquet", compression_level=1)
     return pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), [pl.concat(own) for own in held]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,7 @@ class VariantSample:
     def add(self, placed: pl.DataFrame) -> None:
         effect, other = pl.col("effect_allele"), pl.col("other_allele")
         # z for the allele that is A or T is the same on either strand. Other kinds of variant are not needed.
-        sign = pl.when(effect.is_in(_WEAK) & other.is_in(_STRONG)).then(1)
+        sign: Any = pl.when(effect.is_in(_WEAK) & other.is_in(_STRONG)).then(1)
         sign = sign.when(effect.is_in(_STRONG) & other.is_in(_WEAK)).then(-1)
         usable = pl.when((pl.col("status") == "ok") & pl.col("z").is_finite()).then("z")
         site = pl.struct("chromosome", "position").hash()

@@ -52,9 +52,10 @@ def _studies(options: dict[str, Any]) -> list[ScanStudy]:
     if options.get("count_prior") is None:
         of_traits = count > 1 and not options.get("ancestries")
         shared["count_prior"] = count_prior_for_traits(count, options.get("sharing")) if of_traits else "poisson:1"
+    labels: Sequence[str | None] = [None] if count == 1 else names
     return [
         ScanStudy(name, paths, ScanSettings.from_keywords(own | shared))
-        for name, paths, own in zip(names or [None], files, each, strict=True)
+        for name, paths, own in zip(labels, files, each, strict=True)
     ]
 
 

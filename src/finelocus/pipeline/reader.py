@@ -65,7 +65,7 @@ class Reader:
             assert isinstance(source, GenotypeSource)
             traits, covariates = self._measurements(batch.table, source)
             if batch.regressions is None:
-                batch.regressions = Regressions(source, covariates, np.isfinite(traits).any(axis=1), batch.span)
+                batch.regressions = Regressions(source, covariates, np.isfinite(traits).sum(axis=1) > 0, batch.span)
             phenotype = traits[:, batch.table.get_column_index(row["trait"])]
             locus = batch.regressions.locus(phenotype, region, options, notes=self.plan.record["notes"])
         else:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -88,7 +89,7 @@ class Spool:
     def _unusable(self) -> pl.Expr:
         """Why a significant variant cannot lead a locus, or null."""
         options, status, frequency = self._settings.locus, pl.col("status"), pl.coalesce("frequency", "maf")
-        reason = pl.when((status != "ok") & ~HAS_ONLY_A_BOUND).then(status)
+        reason: Any = pl.when((status != "ok") & ~HAS_ONLY_A_BOUND).then(status)
         reason = reason.when(~PLACED).then(pl.lit("no chromosome and position"))
         if options.min_info is not None:
             reason = reason.when(pl.col("info") < options.min_info).then(pl.lit("dropped: INFO below --min-info"))
