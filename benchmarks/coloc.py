@@ -20,6 +20,7 @@ import polars as pl
 from measure import FINELOCUS, cost_of, heading, row
 
 from finelocus.analysis.coloc_signals import SignalBlock
+from finelocus.export.colocalisation import colocalise
 from finelocus.io.coloc_store import SignalStore, write_blocks
 
 PIECES, PIECE_VARIANTS, SPACING_BP = 100, 30_000, 1000
@@ -125,13 +126,15 @@ def main() -> None:
     heading("Colocalisation, from files to table", "Tool", "Scale", "Pairs", "Seconds", "Peak MB")
     with tempfile.TemporaryDirectory() as name:
         folder, small = Path(name), min(PEER_SCALE, options.scale)
+        write_blocks(folder / "gwas.zip", blocks(0, *GWAS))
+        colocalise(folder / "gwas.zip", folder / "gwas.zip")  # compiles, if this is the first run
         ours_small, pairs = ours(folder, small, "store")
         ratios = []
         if options.gpu_coloc:
             write_for_gpu_coloc(folder / "a", small, GWAS)
             write_for_gpu_coloc(folder / "b", small, MOLECULAR)
             words = "--dir1", folder / "a", "--dir2", folder / "b", "--results", folder / "gpu.tsv", "--p12", 5e-6
-            cost = cost_of(options.gpu_coloc, *words, "--CPU")
+            cost = cost_of(options.gpu_coloc, "--run", *words, "--CPU")
             row("gpu-coloc", small, f"{len(pairs):,}", f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}")
             found = len((folder / "gpu.tsv").read_text().splitlines()) - 1, (pairs["h4"] >= 0.8).sum()
             ratios.append(f"gpu-coloc takes {cost.seconds / ours_small:.1f} times as long.")

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from coloc_cases import COMPLEMENT, LD, SIZE, VARIANTS, fitted
 from scipy.special import logsumexp
+from small_loci import ar1
 
 import finelocus as fl
 from finelocus.analysis.coloc import HYPOTHESES, ColocPriors, learn_p12
@@ -89,6 +90,19 @@ def test_a_signal_that_was_not_measured_has_no_answer(gwas):
         assert reason in lost["note"]
 
 
+def test_a_sparse_study_is_compared_on_the_variants_that_it_has():
+    ld = ar1(SIZE, 0.998)
+    loci = [
+        fl.Locus(z=8 * ld[30, rows], ld=ld[rows][:, rows], n=50_000, in_sample=True, variants=VARIANTS[rows])
+        for rows in (slice(None), slice(2, None, 5))
+    ]
+    dense, sparse = (fl.finemap(locus, count_prior=[0.5, 0.5]) for locus in loci)
+    pair = colocalise(sparse, dense).row(0, named=True)
+    assert pair["measured_b"] == pytest.approx(0.2, abs=0.03)
+    assert pair["h4"] == pytest.approx(by_configuration(log_bf(sparse, 1), log_bf(dense, 1)[2::5])[4], abs=1e-6)
+    assert pair["note"].startswith("A is sparser")
+
+
 def test_fits_without_positions_are_matched_by_id(gwas):
     expected = colocalise(gwas, fitted({13: 7}, seed=1))["h4"]
     for variants in (None, VARIANTS.select("variant_id")):
@@ -111,7 +125,7 @@ def test_each_study_of_a_joint_fit_is_compared(gwas):
 def test_p12_is_learned_from_the_share_of_pairs_that_share(p12):
     size, count = 2000, 4000
     shared = np.arange(count) < count * p12 / (p12 + 1e-8 * (size - 1))
-    sides = {"probability": 1.0, "log_sum": 50.0, "measured": 1.0, "has_bayes_factors": True}
+    sides = {"probability": 1.0, "log_sum": 50.0, "is_measured": True, "has_bayes_factors": True}
     sums = pl.DataFrame(
         {"same": shared * 1.0, "n_shared": size} | {f"{k}_{s}": v for k, v in sides.items() for s in "ab"}
     )

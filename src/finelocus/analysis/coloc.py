@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from finelocus.analysis.coloc_pairs import MIN_MEASURED
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
 
-MIN_MEASURED = 0.5  # of a signal's Bayes factors, on variants that both studies have
 CERTAIN = 0.995  # a probability that a sampler cannot tell from 1
 TEACHING = 0.9  # the probability that both signals exist, for a pair to inform p12
 P12_GRID = np.logspace(-9, -3, 241)
@@ -61,7 +61,7 @@ def _log_odds(sums: pl.DataFrame, side: str, prior: float) -> Floats:
 
 
 def _is_measured() -> pl.Expr:
-    return (pl.col("measured_a") >= MIN_MEASURED) & (pl.col("measured_b") >= MIN_MEASURED)
+    return pl.col("is_measured_a") & pl.col("is_measured_b")
 
 
 def _is_testable() -> pl.Expr:
@@ -94,12 +94,14 @@ def with_posteriors(sums: pl.DataFrame, priors: ColocPriors) -> pl.DataFrame:
 def _note() -> pl.Expr:
     notes = []
     for side, own, other in (("a", "A", "B"), ("b", "B", "A")):
-        lacking, inside = pl.col(f"measured_{side}") < MIN_MEASURED, pl.col(f"inside_{side}")
+        lacking, inside = ~pl.col(f"is_measured_{side}"), pl.col(f"inside_{side}")
+        tagged = _is_measured() & (pl.col(f"measured_{side}") < MIN_MEASURED)
         notes += [
             pl.when(lacking & inside).then(
                 pl.lit(f"not measured: {other} lacks the likely variants of {own}'s signal")
             ),
             pl.when(lacking & ~inside).then(pl.lit(f"not measured: {own}'s signal lies outside {other}'s region")),
+            pl.when(tagged).then(pl.lit(f"{other} is sparser, and has only some likely variants of {own}'s signal")),
             pl.when(~pl.col(f"has_bayes_factors_{side}")).then(pl.lit(f"CLPP only: {own} has no Bayes factors")),
             pl.lit(f"{own}'s fit ") + pl.col(f"doubt_{side}"),
         ]

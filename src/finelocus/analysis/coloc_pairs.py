@@ -13,6 +13,8 @@ from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.scalars import f32, i64
 from finelocus.matching.match import match_variants
 
+MIN_MEASURED = 0.5  # of a signal's Bayes factors on the shared variants, if the other study is as dense as its own
+LEAST_MEASURED = 0.05  # the same however sparse the other is: less, and it may lack the whole credible set
 TOP = 3  # shared variants that are named
 MIN_SAME = 1e-7  # the chance that two signals' variants coincide, below which no variant is named as shared
 UNSURE_STRAND = 1e-15  # the weight of an A/T or C/G SNP's vote on direction, where the studies' strands differ
@@ -65,8 +67,8 @@ def compare_blocks(a: SignalBlock, b: SignalBlock) -> Compared:
     weights = a.weights, b.weights
     _sum_pairs(pairs, *weights, a.spans, b.spans, in_a, np.empty(len(in_a), np.float32), sums, top, share)
     sides = [
-        _side(a, b, pairs, "a", sums[:, SUM_A], sums[:, ALL_A]),
-        _side(b, a, pairs[:, ::-1], "b", sums[:, SUM_B], sums[:, ALL_B]),
+        _side(a, b, pairs, sums[:, [COUNT, SUM_A, ALL_A]]).select(pl.all().name.suffix("_a")),
+        _side(b, a, pairs[:, ::-1], sums[:, [COUNT, SUM_B, ALL_B]]).select(pl.all().name.suffix("_b")),
     ]
     with np.errstate(invalid="ignore"):
         same = np.nan_to_num(sums[:, PRODUCT] / (sums[:, SUM_A] * sums[:, SUM_B]))
@@ -78,7 +80,7 @@ def compare_blocks(a: SignalBlock, b: SignalBlock) -> Compared:
 def no_pairs() -> pl.DataFrame:
     """The table of ``compare_blocks``, with no rows."""
     side = SIGNALS | {"chromosome": pl.String} | dict.fromkeys(("start", "end", "owner"), pl.Int64)
-    side |= {"log_sum": pl.Float64, "measured": pl.Float64, "inside": pl.Boolean}
+    side |= {"log_sum": pl.Float64, "measured": pl.Float64, "is_measured": pl.Boolean, "inside": pl.Boolean}
     schema = {f"{name}_{own}": kind for own in "ab" for name, kind in side.items()}
     schema |= {"shared_variant": pl.String, "shared_variants": pl.String, "n_shared": pl.Int64, "same": pl.Float64}
     return pl.DataFrame(schema=schema | {"clpp": pl.Float64, "direction": pl.Int64, "raising_allele": pl.String})
@@ -164,19 +166,36 @@ def _sum_pairs(
             _rank(laid_out[start:stop], theirs, sums[pair, PRODUCT], in_a[start:stop], top[pair], share[pair])
 
 
-def _side(
-    block: SignalBlock, other: SignalBlock, pairs: Integers, side: str, part: Floats, whole: Floats
-) -> pl.DataFrame:
-    """``part`` is a signal's weight on the shared variants. ``inside`` is whether its lead is in the other's window."""
+def _side(block: SignalBlock, other: SignalBlock, pairs: Integers, sums: Floats) -> pl.DataFrame:
+    """One signal's columns, from the count of shared variants, its weight on them, and its whole weight.
+
+    ``inside`` is whether its lead is in the other's window.
+    """
+    count, part, whole = sums.T
     leads = block.members.sort("pip", "row", descending=[True, False]).unique("owner", keep="first").sort("owner")
     own, window = block.signals[pairs[:, 0]], other.signals.select("start", "end")[pairs[:, 1]]
-    position = block.variants["position"][leads["row"]][pairs[:, 0]]
+    position, measured = block.variants["position"][leads["row"]][pairs[:, 0]], part / whole
     with np.errstate(divide="ignore"):
-        table = own.select(
-            *SIGNALS, *WINDOW, owner=pairs[:, 0], log_sum=pl.col("top") + np.log(part), measured=part / whole
-        )
+        table = own.select(*SIGNALS, *WINDOW, owner=pairs[:, 0], log_sum=pl.col("top") + np.log(part))
+    # A study that has one variant in six can be expected to hold only a sixth of any signal, and tags the rest.
+    is_measured, unsure = (
+        measured >= MIN_MEASURED,
+        np.flatnonzero((measured < MIN_MEASURED) & (measured > LEAST_MEASURED)),
+    )
+    density = count[unsure] / _n_within(block, pairs[unsure, 0], window[unsure])
+    is_measured[unsure] = measured[unsure] >= MIN_MEASURED * density
     inside = ((window["start"] <= position) & (position <= window["end"])).fill_null(True)
-    return table.with_columns(inside=inside).select(pl.all().name.suffix(f"_{side}"))
+    return table.with_columns(measured=measured, is_measured=is_measured, inside=inside)
+
+
+def _n_within(block: SignalBlock, signals: Integers, windows: pl.DataFrame) -> Integers:
+    """How many of each signal's variants lie in its window; all of them where either has no positions."""
+    position = block.variants["position"].fill_null(-1).to_numpy()
+    first, size, offset = block.spans[signals].T
+    low = np.searchsorted(position, windows["start"].fill_null(-1).to_numpy())
+    high = np.searchsorted(position, windows["end"].fill_null(2**62).to_numpy(), "right")
+    edges = offset + (np.clip([low - first, high - first], 0, size) if is_placed(block) else np.array([0 * size, size]))
+    return np.array([np.count_nonzero(block.weights[start:stop] > 0) for start, stop in edges.T], np.int64)
 
 
 def _named(a: SignalBlock, top: Integers, share: Floats) -> pl.DataFrame:

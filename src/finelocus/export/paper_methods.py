@@ -31,7 +31,7 @@ def methods_text(results: Results, *, with_genes: bool, with_vep: bool) -> str:
     if any("piMOM" in paragraph for paragraph in paragraphs):
         paragraphs[-1] += " The use of this non-local prior for fine-mapping follows Karhunen et al. 2023."
     annotation = [
-        *["We gave each member of a set the protein-coding gene whose span lay nearest to it."] * with_genes,
+        *["We gave each member of a set the nearest gene, passing over those marked as non-coding."] * with_genes,
         *["Consequences are the most severe from the Variant Effect Predictor (McLaren et al. 2016)."] * with_vep,
     ]
     text = "\n\n".join(_literal(paragraph) for paragraph in (*paragraphs, " ".join(annotation)) if paragraph)
