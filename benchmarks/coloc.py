@@ -33,9 +33,8 @@ def blocks(scale: float, count: int, size: int) -> Iterator[SignalBlock]:
     for piece in range(max(round(PIECES * scale), 1)):
         rng, rows = np.random.default_rng([piece, count]), np.arange(PIECE_VARIANTS)
         peaks = rng.integers(size, PIECE_VARIANTS - size, count)
-        peaks[: count // 10 if count > GWAS[0] else count] = np.resize(
-            np.linspace(3000, 27_000, GWAS[0]), max(count // 10, 10)
-        )
+        at_gwas = max(count // 10, GWAS[0])
+        peaks[:at_gwas] = np.resize(np.linspace(GWAS[1], PIECE_VARIANTS - GWAS[1], GWAS[0]), at_gwas)
         peaks.sort()
         variants = pl.select(
             chromosome=pl.lit(str(piece // 5 + 1)),

@@ -127,7 +127,8 @@ def open_published(path: Path) -> PublishedFiles:
             "GTEx's SuSiE_summary. Summary statistics need finelocus scan first."
         )
     paths = tuple(found.path for found in (factors, sets) if found)
-    return PublishedFiles(name, paths, sets and _listed_sets(sets, columns | {"gene": "gene_id"}), factors, columns)
+    members = None if sets is None else _listed_sets(sets, columns | {"gene": "gene_id"})
+    return PublishedFiles(name, paths, members, factors, columns)
 
 
 def _beside(path: Path, own: str, other: str, columns: tuple[str, ...]) -> _Table | None:
