@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "Doubt": "doubts",
     "GenotypeLD": "ld",
     "HaplotypeLD": "ld",
     "MatrixLD": "ld",

@@ -44,3 +44,4 @@ from finelocus.simulate import simulate_genotypes as simulate_genotypes
 from finelocus.simulate import simulate_study as simulate_study
 
 __version__: str
+from finelocus.doubts import Doubt as Doubt

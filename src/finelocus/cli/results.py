@@ -33,6 +33,9 @@ def deliver(result: Fit | JointFit, out: Path, notes: Sequence[str] = (), **save
     _show_checks(fit, sensitivity)
     if isinstance(result, JointFit) and sharing is not None:
         _show_sharing(result, sharing)
+    for doubt in result.doubts:
+        if doubt.weight == "note":
+            say(f"Note: {doubt}")
     say(f"Results are in {out}." + f" Open {out / 'report.html'}" * save_options.get("report", True))
     warn(result.warnings)
 

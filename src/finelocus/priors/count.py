@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.priors.checks import SUM_TOLERANCE, numbers, positive, whole
 
@@ -85,7 +86,7 @@ class CountPrior:
             "where there is none. To allow for no signal, give probabilities from k = 0, such as 0.2,0.5,0.3."
         )
         warnings.warn(warning, stacklevel=2)
-        return cls._of("vector", *(mass / math.fsum(mass)).tolist(), warnings=(warning,))
+        return cls._of("vector", *(mass / math.fsum(mass)).tolist(), warnings=(Doubt(warning, "count_prior"),))
 
     @classmethod
     def parse(cls, spec: str) -> CountPrior:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finelocus.doubts import Doubt, ranked
 from finelocus.report.wording import counted, listed, number, percent, place, probability
 from finelocus.results.fit import Fit
 from finelocus.results.signals import Signal
 from finelocus.sensitivity.spread import Sensitivity
 
 LIKELY = 0.5  # the probability from which a signal counts in the headline
+MIN_UNTESTED = 0.01  # the probability from which a set's untested proxies are mentioned
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,14 @@ class Findings:
     headline: str
     count: str
     signals: list[tuple[int, str, str]]  # the signal's number, its lead, and the sentences that follow the lead
-    doubts: list[str]
+    doubts: list[Doubt]
 
 
 def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
     signals = [(signal.number, fit.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
     known = [fit.label(row) for row in fit.conditioned_on]
-    return Findings(_headline(fit, known), _count(fit, known), signals, [*fit.warnings, *_prior_doubts(sensitivity)])
+    doubts = ranked([*fit.doubts, *(Doubt(text, "prior_dependent") for text in _prior_doubts(sensitivity))])
+    return Findings(_headline(fit, known), _count(fit, known), signals, doubts)
 
 
 def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
@@ -85,13 +88,13 @@ def _about(fit: Fit, signal: Signal) -> str:
     lead = fit.inputs.row(signal.lead, named=True)
     z = signal.marginal_z if lead["z"] is None else lead["z"]
     facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}"))
-    opening, level = f"({'; '.join(facts)}).", percent(fit.settings.coverage)
+    opening, level, best = f"({'; '.join(facts)}).", percent(fit.settings.coverage), signal.best_set
+    untested = fit.untested_probability(best.members)
     if signal.credible_set is None:
-        best = signal.best_set
-        return (
-            f"{opening} It has no credible set: {signal.reason}. Its best set, of {counted(len(best), 'variant')}, "
-            f"holds a causal variant with probability {probability(best.coverage, 3)}."
-        )
-    if len(signal.credible_set) == 1:
-        return f"{opening} It is the only variant in its {level} credible set."
-    return f"{opening} Its {level} credible set holds {len(signal.credible_set):,} variants."
+        found = f"It has no credible set: {fit.explanation(signal)}."
+    elif len(best) == 1:
+        found = f"It is the only {'tested ' * (untested >= MIN_UNTESTED)}variant in its {level} credible set."
+    else:
+        found = f"Its {level} credible set holds {len(best):,} variants."
+    share = f" Of the set's probability, {untested:.2f} lies with close proxies that were not tested."
+    return f"{opening} {found}{share * (untested >= MIN_UNTESTED)}"

@@ -8,6 +8,7 @@ import polars as pl
 from markupsafe import Markup
 
 from finelocus.arrays import Integers
+from finelocus.doubts import Doubt, ranked
 from finelocus.report.findings import findings
 from finelocus.report.geometry import Genes, nearby_genes
 from finelocus.report.locus import MAX_VARIANTS, MIN_VARIANTS, View, default_title, locus_view
@@ -67,7 +68,7 @@ def joint_view(
         inputs=recorded_inputs(combined),
         findings=found,
         sharing=_sharing(joint),
-        doubts=list(dict.fromkeys([*joint.warnings, *found.doubts])) + _prior_doubts(curves),
+        doubts=ranked([*joint.doubts, *found.doubts, *_prior_doubts(curves)]),
         by_signal=joint.sharing_table().drop_nulls("signal").to_dicts(),
         curves=curves,
         methods=joint_methods(joint),
@@ -122,9 +123,10 @@ def _sharing(joint: JointFit) -> list[str]:
     return sentences
 
 
-def _prior_doubts(curves: list[list[dict]]) -> list[str]:
+def _prior_doubts(curves: list[list[dict]]) -> list[Doubt]:
+    text = "Whether {study_a} and {study_b} share a causal variant depends on the prior on sharing."
     return [
-        f"Whether {first['study_a']} and {first['study_b']} share a causal variant depends on the prior on sharing."
+        Doubt(text.format_map(first), "prior_dependent")
         for first, *_ in curves
         if first["verdict"] == "prior-dependent"
     ]

@@ -13,6 +13,7 @@ from finelocus.report.geometry import Genes, nearby_genes, region_of
 from finelocus.report.page import pack, render
 from finelocus.report.payload import locus_data
 from finelocus.results.fit import Fit
+from finelocus.results.tables import untested_table
 from finelocus.sensitivity.spread import Sensitivity
 
 MAX_VARIANTS = 100_000  # in one locus's page
@@ -80,6 +81,7 @@ def locus_view(
     data = locus_data(fit, causal, max_variants)
     data["genes"] = nearby = nearby_genes(genes, fit)
     statuses = sorted(fit.inputs["status"].value_counts().rows(), key=lambda row: (-row[1], row[0]))
+    most = MAX_LISTED if max_variants >= MANY_VARIANTS else MAX_LISTED_BRIEFLY
     html = render(
         "locus.html",
         fit=fit,
@@ -91,7 +93,9 @@ def locus_view(
         n_shown=len(data["variants"]),
         n_dropped=np.count_nonzero(~fit.used),
         statuses=statuses,
-        members=_members(fit, MAX_LISTED if max_variants >= MANY_VARIANTS else MAX_LISTED_BRIEFLY),
+        members=_members(fit, most),
+        untested=_untested(fit),
+        most=most,
         flagged=sorted(fit.ld_check.flagged, key=lambda flag: -flag.chi2)[:MAX_LISTED],
         ld_origin=methods.ld_origin(fit),
         sampler=methods.sampler(fit),
@@ -116,6 +120,13 @@ def _members(fit: Fit, most: int) -> dict[int, list[dict[str, Any]]]:
         number: [described[row] | {name: float(values[row]) for name, values in numbers.items()} for row in own]
         for number, own in listed.items()
     }
+
+
+def _untested(fit: Fit) -> dict[int, list[dict[str, Any]]]:
+    """By signal, the untested proxies of its best set, most probable first."""
+    if not len(fit.untested_variants):
+        return {}
+    return {s.number: untested_table(fit, s.best_set.members).to_dicts() for s in fit.signals}
 
 
 def default_title(fit: Fit) -> str:

@@ -9,7 +9,7 @@ from finelocus import __version__
 from finelocus.kernels.conditional import MAX_ABS_R
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM
-from finelocus.report.wording import counted, percent
+from finelocus.report.wording import counted, listed, percent
 from finelocus.results.fit import Fit
 from finelocus.results.joint import JointFit
 from finelocus.results.settings import MCMC
@@ -22,6 +22,11 @@ _COUNT_PRIORS = {
     "beta-binomial": "a beta-binomial({:g}, {:g}) prior",
     "fixed": "a prior that fixed it at {:g}",
 }
+BACKGROUND = "A polygenic background, of a small normal effect at every variant, was integrated out"
+UNTESTED = (
+    "Close proxies that the LD source had and the statistics lacked could also be causal; each counts towards the "
+    "coverage of the set that holds its closest tested variant."
+)
 _SCALES = {"standardised": "standardised effects", "allele": "effects per allele"}
 
 
@@ -116,9 +121,13 @@ def _ld_treatment(fit: Fit) -> list[str]:
     if check.effective_reference_size is not None:
         sentences.append(
             f"To allow for noise in the LD equal to that of a panel of {check.effective_reference_size:,.0f} people, "
-            "a ridge was added to its diagonal, and evidence beyond that of the strongest variant was tempered by a "
-            f"factor of {check.tempering:.2f}."
+            f"{_panel_allowance(fit)} {check.tempering:.2f}."
         )
+    if fit.background:
+        source = "estimated from the locus" if fit.settings.background == "estimate" else "fixed beforehand"
+        sentences.append(f"{BACKGROUND}, with a variance of {fit.background:.2g} on the scale of z, {source}.")
+    if len(fit.untested_variants):
+        sentences.append(UNTESTED)
     for kind, action in (("flipped", "reversed the sign of z for"), ("discordant", "replaced z by its prediction for")):
         if count := sum(flagged.kind == kind for flagged in check.flagged):
             sentences.append(f"We {action} {counted(count, 'variant')} that contradicted the LD.")
@@ -132,11 +141,32 @@ def _ld_treatment(fit: Fit) -> list[str]:
     return sentences
 
 
+def _panel_allowance(fit: Fit) -> str:
+    if fit.model_version == 1:
+        return (
+            "a ridge was added to its diagonal, and evidence beyond that of the strongest variant was tempered by a "
+            "factor of"
+        )
+    return f"{local_allowance(fit)}; near the lead variant, that multiplied the variance of z by a median of"
+
+
+def local_allowance(fit: Fit) -> str:
+    """How a panel's noise is allowed for, in a clause that holds for every locus of a scan."""
+    has = {name for name in ("frequency", "position") if name in fit.inputs.columns and fit.inputs[name].count()}
+    means = [
+        *["the study's allele frequencies"] * ("frequency" in has),
+        *["the panel's phased haplotypes"] * bool(has and fit.provenance.get("ld", {}).get("phased")),
+        *["the decay of LD with distance"] * ("position" in has),
+    ]
+    improved = f"the LD of each strong signal was re-estimated using {listed(means)}, and " if means else ""
+    return f"{improved}each variant's evidence was discounted for the error that reached it from the strong signals"
+
+
 def _count_prior(prior: CountPrior) -> str:
     if prior.family in _COUNT_PRIORS:
         return _COUNT_PRIORS[prior.family].format(*prior.parameters)
-    listed = ", ".join(f"{q:.3g}" for q in prior.parameters)
-    return f"prior probabilities {listed} for counts from 0 to {len(prior.parameters) - 1}"
+    masses = ", ".join(f"{q:.3g}" for q in prior.parameters)
+    return f"prior probabilities {masses} for counts from 0 to {len(prior.parameters) - 1}"
 
 
 def _effect_prior(prior: PiMOM | Normal) -> str:

@@ -50,7 +50,7 @@ def _plotly() -> Markup:
 
 @jinja2.pass_context
 def _shown(context: jinja2.runtime.Context, value: Any) -> Any:
-    may_hold_path = type(value) is str and ("/" in value or "\\" in value)
+    may_hold_path = isinstance(value, str) and not isinstance(value, Markup) and ("/" in value or "\\" in value)
     return without_folders(value, context.get("inputs", ())) if may_hold_path else value
 
 

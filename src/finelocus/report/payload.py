@@ -116,7 +116,9 @@ def _kept(fit: Fit, notable: Integers, max_variants: int) -> Integers:
 
 def _evidence(fit: Fit, followed: Integers) -> dict[str, Any]:
     """What static/prior.js needs to repeat ``Fit.reweighted``."""
-    evidence = fit.evidence
+    evidence, untested = fit.evidence, fit.untested_variants
+    pooled = evidence.inclusion[:, followed]
+    borrowed = untested.borrowed_by_count(followed) if len(untested) else np.zeros_like(pooled)
     return {
         "command": "finelocus joint …" if fit.is_combined else "finelocus reprior DIR --out DIR2",
         "nVariants": fit.n_variants,
@@ -124,7 +126,8 @@ def _evidence(fit: Fit, followed: Integers) -> dict[str, Any]:
         "stepMcse": evidence.step_mcse,
         "rough": (evidence.sweeps < MIN_SWEEPS) & (np.arange(evidence.cap + 1) > 0),
         "units": UNITS,
-        "inclusion": _whole(evidence.inclusion[:, followed], UNITS),
+        "inclusion": _whole(pooled - borrowed, UNITS),
+        "borrowed": _whole(borrowed, UNITS) if len(untested) else None,
         "inclusionMcse": _whole(evidence.inclusion_mcse[:, followed], UNITS),
         "outside": (~np.isin(followed, fit.candidates.variants)).astype(int),
         "limits": {

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from finelocus.doubts import Doubt, ranked
 from finelocus.io.genes import read_genes
 from finelocus.report.geometry import Genes
 from finelocus.report.joint import joint_view
@@ -107,7 +108,7 @@ def render_scan(
         else 0,
         max_unmapped=MAX_UNMAPPED,
         why_none=None if len(fitted) else _why_none(overview, threshold, len(loci)),
-        doubts=[*_unfitted(loci), *warnings],
+        doubts=ranked([*_unfitted(loci), *warnings]),
         notes=notes,
         enrichment_note=enrichment_note,
         enrichment=[] if enrichment is None else enrichment.to_dicts(),
@@ -157,9 +158,9 @@ def _why_none(overview: pl.DataFrame, threshold: float | None, n_loci: int) -> s
     return "Its significant variants lie outside the regions that could be fitted."
 
 
-def _unfitted(loci: pl.DataFrame) -> list[str]:
+def _unfitted(loci: pl.DataFrame) -> list[Doubt]:
     return [
-        f"{counted(len(names), 'locus', 'loci')} {what}: {listed(names)}."
+        Doubt(f"{counted(len(names), 'locus', 'loci')} {what}: {listed(names)}.", "not_fitted")
         for status, what in (("failed", "could not be fitted"), ("skipped", "had to be skipped"))
         if (names := loci.filter(status=status)["locus"].to_list())
     ]

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt, ranked, warnings_among
 from finelocus.ld_report import LDCheck
-from finelocus.locus import variant_label
+from finelocus.locus import GENOME_WIDE_Z, variant_label
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.priors.effect import Normal, PiMOM
 from finelocus.results.data import Design, FitData, InputColumns
 from finelocus.results.details import DeferredDetails, Details
 from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, Posterior
-from finelocus.results.remarks import explanation, signal_warnings
+from finelocus.results.remarks import explanation, fit_doubts
 from finelocus.results.settings import MCMC, Settings
 from finelocus.results.signals import Candidates, CredibleSet, Signal
 from finelocus.results.untested import Untested
@@ -52,12 +53,13 @@ class Fit:
     ld_check: LDCheck
     n_variants: int  #: that can be causal
     n: float  #: the sample size that scales the effect prior
-    data_warnings: tuple[str, ...]  #: those that hold under every count prior
+    data_warnings: tuple[str, ...]  #: the doubts that hold under every count prior
     provenance: dict[str, Any]  #: a record of the inputs, for people to read
     used: NDArray[np.bool_]  #: by variant: False if it was dropped, and so not assessed
     conditioned_on: tuple[int, ...] = ()  #: rows of the input that were taken to be causal
     is_reweighted: bool = False  #: whether the samples were drawn under another count prior
     background: float = 0.0  #: the variance of the polygenic background that was allowed for, on the scale of z
+    model_version: int = 2  #: 1 if first saved in format 1: fitted with a ridge, and tempered as a whole
     untested_variants: Untested = field(default_factory=Untested)
     input_columns: InputColumns
     stored_details: Details | DeferredDetails
@@ -124,6 +126,11 @@ class Fit:
         """The probability that lies with the untested proxies of these variants."""
         untested = self.untested_variants
         return min(float(untested.pip(self.posterior.counts)[np.isin(untested.stand_in, members)].sum()), 1.0)
+
+    @property
+    def least_further_z(self) -> float:
+        """What the panel's noise cost: the z that a further signal near the lead needs to count as significant."""
+        return float(GENOME_WIDE_Z * np.sqrt(self.ld_check.tempering))
 
     def explanation(self, signal: Signal) -> str:
         """In words, what can be said of a signal that has no credible set."""
@@ -217,7 +224,7 @@ class Fit:
     def supported(self) -> bool:
         """Whether the samples reach every count that matters under the count prior, and give converged PIPs."""
         possible = np.isfinite(self._log_prior + self.evidence.log_evidence).any()
-        return bool(possible and not self._cap_binds and self.converged)
+        return bool(possible and not self.cap_binds and self.converged)
 
     @property
     def well_sampled(self) -> bool:
@@ -225,23 +232,21 @@ class Fit:
         return self.supported and np.delete(self.pip, self.candidates.variants).max(initial=0) < MAX_PIP_OUTSIDE
 
     @property
-    def _cap_binds(self) -> bool:
+    def cap_binds(self) -> bool:
+        """Whether counts beyond the largest that was explored could matter."""
         reach, cap = self.settings.count_prior.max_count, self.evidence.cap
         beyond = cap < (self.n_variants if reach is None else reach)
         return beyond and (self._log_prior[-1] == -np.inf or self.posterior.counts[-1] > MAX_MASS_AT_CAP)
 
     @cached_property
+    def doubts(self) -> list[Doubt]:
+        """Every warning and note, worst first, each with its kind and weight."""
+        return ranked([*self.data_warnings, *self.settings.count_prior.warnings, *fit_doubts(self)])
+
+    @property
     def warnings(self) -> list[str]:
-        """Everything doubtful, in words."""
-        warnings = [*self.data_warnings, *self.settings.count_prior.warnings]
-        if not self.converged:
-            warnings.append(
-                f"The sampler used up its budget before it converged: the largest Monte Carlo error of a PIP is "
-                f"{self.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise --max-sweeps (max_sweeps of MCMC)."
-            )
-        if self._cap_binds:
-            warnings.append(f"The posterior presses on the limit of {self.evidence.cap} causal variants. Check the LD.")
-        return warnings + signal_warnings(self)
+        """The doubts that could change a conclusion, worst first, in words."""
+        return warnings_among(self.doubts)
 
     def reweighted(self, prior: CountPrior | str | ArrayLike) -> Fit | None:
         """The fit under another count prior, or None if the stored samples cannot support that prior."""

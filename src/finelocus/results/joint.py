@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats, Integers
+from finelocus.doubts import Doubt, ranked, warnings_among
 from finelocus.priors.count import CountPrior, as_count_prior
 from finelocus.results.data import Design
 from finelocus.results.fit import Fit
@@ -139,16 +140,24 @@ class JointFit:
         return all(fit.converged for fit in (self.combined, *self.fits))
 
     @property
-    def warnings(self) -> list[str]:
-        """Everything doubtful, in words."""
+    def doubts(self) -> list[Doubt]:
+        """Every warning and note, about the studies or their joining, worst first."""
         unmeasured = [
-            f"Signal {signal.number} ({self.combined.label(signal.lead)}) was not measured in "
-            f"{', '.join(np.array(self.names)[studies])}, so whether it acts there cannot be told."
+            Doubt(
+                f"Signal {signal.number} ({self.combined.label(signal.lead)}) was not measured in "
+                f"{', '.join(np.array(self.names)[studies])}, so whether it acts there cannot be told.",
+                "not_measured",
+            )
             for signal, studies in zip(self.combined.signals, self._unmeasured, strict=True)
             if studies.any() and signal.probability >= 0.5
         ]
-        named = [f"{name}: {w}" for name, fit in zip(self.names, self.fits, strict=True) for w in fit.warnings]
-        return [*self.data_warnings, *unmeasured, *self.combined.settings.count_prior.warnings, *named]
+        named = [doubt.about(name) for name, fit in zip(self.names, self.fits, strict=True) for doubt in fit.doubts]
+        return ranked([*self.data_warnings, *unmeasured, *self.combined.settings.count_prior.warnings, *named])
+
+    @property
+    def warnings(self) -> list[str]:
+        """The doubts that could change a conclusion, worst first, in words."""
+        return warnings_among(self.doubts)
 
     def signal_table(self) -> pl.DataFrame:
         """A row per signal and study, with the probability that the signal acts there."""
@@ -251,9 +260,9 @@ class AncestryFit(Fit):
         return self.joint.acting_probability
 
     @cached_property
-    def warnings(self) -> list[str]:
-        """Everything doubtful about the union or the studies, in words."""
-        return list(dict.fromkeys(self.joint.warnings + self.joint.combined.warnings))
+    def doubts(self) -> list[Doubt]:
+        """Every warning and note, about the union or the studies, worst first."""
+        return ranked(self.joint.doubts + self.joint.combined.doubts)
 
     def reweighted(self, prior: CountPrior | str | ArrayLike) -> AncestryFit | None:
         """The fit and its studies' parts under another count prior, or None if the samples cannot support it."""

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from finelocus.arrays import Floats
+from finelocus.arrays import Floats, Integers
 from finelocus.results.fit import Fit
 from finelocus.results.pvalues import reported_log_p
 from finelocus.results.untested import DESCRIPTION
@@ -49,8 +49,8 @@ def _set_numbers(fit: Fit) -> Floats:
     return numbers
 
 
-def untested_table(fit: Fit) -> pl.DataFrame:
-    """A row per untested variant that is at all probable, most probable first."""
+def untested_table(fit: Fit, members: Integers | None = None) -> pl.DataFrame:
+    """A row per untested variant that is at all probable, most probable first; or only the proxies of ``members``."""
     untested = fit.untested_variants
     table = pl.DataFrame(untested.described.tolist(), schema=dict.fromkeys(DESCRIPTION, pl.String), orient="row")
     table = table.select(pl.all().replace("", None)).with_columns(
@@ -60,6 +60,8 @@ def untested_table(fit: Fit) -> pl.DataFrame:
         closest_tested=fit.inputs["variant_id"].gather(untested.stand_in),
         abs_r=pl.Series(np.abs(untested.r)),
     )
+    if members is not None:
+        table = table.filter(pl.Series(np.isin(untested.stand_in, members)))
     return table.filter(pl.col("pip") >= MIN_UNTESTED_PIP).sort("pip", descending=True, maintain_order=True)
 
 

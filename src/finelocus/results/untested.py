@@ -29,6 +29,10 @@ class Untested:
         """Each one's probability of being causal, when the counts have these probabilities."""
         return counts @ self.inclusion if len(self) else np.empty(0)
 
+    def borrowed_by_count(self, rows: Integers) -> Floats:
+        """By count: the part of these input variants' probabilities that belongs to the untested."""
+        return self.inclusion @ (self.stand_in[:, None] == rows)
+
     def borrowed(self, counts: Floats, n_input: int) -> Floats:
         """The part of each input variant's probability that belongs to those for which it stands in."""
         return np.bincount(self.stand_in, self.pip(counts), n_input)

@@ -12,12 +12,12 @@ from finelocus.sensitivity.spread import Sensitivity
 
 
 def upgrade_fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame) -> None:
-    """Format 1 kept these facts in the provenance and the status, and the sensitivity as text."""
+    """Format 1 kept these facts in the provenance and the status, the sensitivity as text, and no doubt's kind."""
     provenance, status = summary["provenance"], inputs["status"]
     summary["is_reweighted"] = provenance.pop("reweighted", False)
     summary["is_part"] = bool(provenance.pop("part_of_joint", None))
     summary["conditioned_on"] = (status == DROPPED + "conditioned on").arg_true().to_list()
-    summary["report"] = {}
+    summary |= {"report": {}, "model_version": 1, "data_doubts": summary["data_warnings"]}
     summary["background"] = summary["settings"]["background"] = 0.0
     arrays["used"] = ~status.str.starts_with(DROPPED).to_numpy()
     arrays["details.signal_leads"] = arrays["candidates.variants"][arrays["details.signal_groups"]]
@@ -27,5 +27,6 @@ def upgrade_fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame) -
 
 def upgrade_joint(record: dict[str, Any], arrays: Arrays, effect_priors: list[Any], n_variants: int) -> None:
     """Format 1 has too little of each study to reweight it, so another count prior is sampled anew."""
+    record["data_doubts"] = record["data_warnings"]
     record["by_sample_size"] = len(set(effect_priors)) > 1
     arrays["informative"] = np.ones((len(effect_priors), n_variants), bool)

@@ -15,6 +15,7 @@ from zipfile import BadZipFile
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import ranked
 from finelocus.errors import InputError
 from finelocus.io.output import SUMMARY, check_format, read_summary, read_table, sha256
 from finelocus.locus import Locus
@@ -132,9 +133,10 @@ def _fit(summary: dict[str, Any], arrays: Arrays, inputs: pl.DataFrame | Path | 
         ld_check=records.ld_check_from(summary["ld_check"]),
         n_variants=summary["n_possible"],
         n=summary["n"],
-        data_warnings=tuple(summary["data_warnings"]),
+        data_warnings=tuple(ranked(summary["data_doubts"])),
         provenance=provenance,
         used=arrays["used"],
+        model_version=summary["model_version"],
         background=summary["background"],
         untested_variants=Untested(**records.arrays_for("untested", arrays)),
         conditioned_on=tuple(summary["conditioned_on"]),
@@ -160,7 +162,7 @@ def _joint(
         sharing=record["sharing"],
         trait_correlation=np.array(record["trait_correlation"], float),
         by_sample_size=record["by_sample_size"],
-        warnings=tuple(record["data_warnings"]),
+        warnings=tuple(ranked(record["data_doubts"])),
     )
     data = FitData(tuple(fit.data.loci[0] for fit in fits), design.names)
     combined = replace(combined, acting=arrays["acting"])

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.io.output import json_text
 from finelocus.ld_report import FlaggedVariant, LDCheck
 from finelocus.priors.count import CountPrior
@@ -49,9 +50,10 @@ def settings_record(settings: Settings) -> dict[str, Any]:
 
 def settings_from(record: Mapping[str, Any], weights: Floats | None) -> Settings:
     prior, engine = CountPrior.parse(record["count_prior"]), dict(record["engine"] or {})
+    doubts = tuple(Doubt(text, "count_prior") for text in record["count_prior_warnings"])
     record = {
         **record,
-        "count_prior": CountPrior._of(prior.family, *prior.parameters, warnings=tuple(record["count_prior_warnings"])),
+        "count_prior": CountPrior._of(prior.family, *prior.parameters, warnings=doubts),
         "effect_prior": effect_prior_from_dict(record["effect_prior"]),
         "weights": weights,
         "engine": ENGINES[engine.pop("name")](**engine) if engine else None,

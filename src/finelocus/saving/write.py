@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import ranked, warnings_among
 from finelocus.errors import InputError
 from finelocus.io.output import FORMAT_VERSION, check_folder, column_types, staged, write_table
 from finelocus.locus import Locus
@@ -206,12 +207,17 @@ def _joint_arrays(joint: JointFit) -> Arrays:
 def _joint_summary(joint: JointFit, summary: dict[str, Any], sharing: pl.DataFrame | None) -> dict[str, Any]:
     record = dict(vars(joint.design))
     record |= {
-        "data_warnings": record.pop("warnings"),
+        "data_doubts": _doubt_records(record.pop("warnings")),
         "shared_probability": joint.shared_probability,
         "sharing_sensitivity_columns": None if sharing is None else column_types(sharing),
     }
+    doubts = {"warnings": joint.warnings, "doubts": _doubt_records(joint.doubts)}
     convergence = summary["convergence"] | {"converged": joint.converged}
-    return summary | {"warnings": joint.warnings, "convergence": convergence, "joint": record}
+    return summary | doubts | {"convergence": convergence, "joint": record}
+
+
+def _doubt_records(doubts: Sequence[str]) -> list[dict[str, str]]:
+    return [doubt.record for doubt in ranked(doubts)]
 
 
 def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
@@ -226,6 +232,7 @@ def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
         "expected_count": fit.count_posterior @ np.arange(len(fit.count_posterior)),
         "settings": records.settings_record(fit.settings),
         "seed": fit.settings.seed,
+        "model_version": fit.model_version,
         "background": fit.background,
         "inputs": provenance.pop("inputs", []),
         "notes": provenance.pop("notes", []),
@@ -237,7 +244,9 @@ def _summary(fit: Fit, report_options: dict[str, Any]) -> dict[str, Any]:
             "sweeps": fit.evidence.sweeps[np.isfinite(fit.evidence.sweeps)].sum(),
         },
         "warnings": fit.warnings,
-        "data_warnings": fit.data_warnings,
+        "doubts": _doubt_records(fit.doubts),
+        "data_warnings": warnings_among(fit.data_warnings),
+        "data_doubts": _doubt_records(fit.data_warnings),
         "provenance": provenance,
         "conditioned_on": fit.conditioned_on,
         "is_reweighted": fit.is_reweighted,

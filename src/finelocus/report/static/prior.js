@@ -55,17 +55,22 @@ function reweight(evidence, spec) {
   return { prior: normalised(parsed.logQ), counts, pip, mcse, doubt };
 }
 
-function mixture({ inclusion, inclusionMcse, stepMcse, followed, units }, counts) {
+// A variant's PIP is its own inclusion. Its error is that of the sum with what it has borrowed from untested proxies.
+function mixture({ inclusion, borrowed, inclusionMcse, stepMcse, followed, units }, counts) {
   const pip = new Float64Array(followed.length), mcse = new Float64Array(followed.length);
   for (let j = 0; j < followed.length; j++) {
-    let mean = 0, variance = 0, excessAbove = 0;
-    for (let k = 0; k < counts.length; k++) mean += counts[k] * inclusion[k][j];
+    const pooled = (k) => inclusion[k][j] + (borrowed ? borrowed[k][j] : 0);
+    let own = 0, mean = 0, variance = 0, excessAbove = 0;
+    for (let k = 0; k < counts.length; k++) {
+      own += counts[k] * inclusion[k][j];
+      mean += counts[k] * pooled(k);
+    }
     // An error in the step from k - 1 to k moves mass between the counts below k and the rest.
     for (let k = counts.length - 1; k > 0; k--) {
-      excessAbove += counts[k] * (inclusion[k][j] - mean);
+      excessAbove += counts[k] * (pooled(k) - mean);
       variance += (counts[k] * inclusionMcse[k][j]) ** 2 + (stepMcse[k - 1] * excessAbove) ** 2;
     }
-    pip[j] = Math.min(mean / units, 1);
+    pip[j] = own / Math.max(mean, units);
     mcse[j] = Math.min(Math.sqrt(variance) / units, 0.5);
   }
   return { pip, mcse };
