@@ -135,6 +135,15 @@ def test_cases_and_controls_give_the_effective_size():
     assert locus.warnings == []
 
 
+def test_log_odds_ratios_with_few_cases_are_no_cause_for_a_warning():
+    log_odds = BASE.table.drop("n").with_columns(pl.col("beta", "se") * np.sqrt(N / (400_000 * 0.005 * 0.995)))
+    locus = read_locus(log_odds, BASE.ld, n=400_000)
+    assert locus.warnings == []
+    assert any("log odds ratios with about 2,000 cases" in note for note in locus.provenance["notes"])
+    (warning,) = read_locus(log_odds, BASE.ld, cases=100_000, controls=300_000).warnings
+    assert warning.kind == "sample_size"
+
+
 def test_the_number_of_variants_given_as_n():
     (warning,) = read_locus(BASE.table.drop("n"), BASE.ld, n=200).warnings
     assert "n is 200, but the standard errors and frequencies imply about 50,000" in warning

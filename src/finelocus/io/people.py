@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.text import read_table
 
@@ -48,8 +49,11 @@ def unmatched_people(name: str, ids: pl.Series, genotypes: str, people: pl.Serie
         return []
     stranger = ids.filter(~ids.is_in(people.drop_nulls().implode())).drop_nulls()[-1]
     return [
-        f"Only {shared:,} people were matched: {listed - shared:,} of the {listed:,} in {name}, such as {stranger}, "
-        f"are not in {genotypes}, which has {len(people) - shared:,} others. Check that the ids are spelled alike."
+        Doubt(
+            f"Only {shared:,} people were matched: {listed - shared:,} of the {listed:,} in {name}, such as {stranger}, "
+            f"are not in {genotypes}, which has {len(people) - shared:,} others. Check that the ids are spelled alike.",
+            "people",
+        )
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.people import id_column, no_shared_people, overlap, spelled_as, unmatched_people
 from finelocus.io.text import MISSING, as_numbers, open_table, read_table
@@ -55,8 +56,11 @@ class PeopleTable:
             self._read_as_missing(numbers, 0, column)
         if len(far := _far_out(numbers)):
             self.warnings.append(
-                f"{self.name}: {column} has outliers ({len(far):,}, such as {far[0]:g}) that hold most of its "
-                "variance, so rare variants of those people may pass for signals. If they mean 'missing', write NA."
+                Doubt(
+                    f"{self.name}: {column} has outliers ({len(far):,}, such as {far[0]:g}) that hold most of its "
+                    "variance, so rare variants of those people may pass for signals. If they mean 'missing', write NA.",
+                    "phenotype",
+                )
             )
         return numbers
 
@@ -89,7 +93,9 @@ class PeopleTable:
 
     def _read_as_missing(self, numbers: Floats, code: float, column: str) -> None:
         count, why = np.sum(numbers == code), "as in PLINK" if code in (0, -9) else "being far from all the others"
-        self.warnings.append(f"{self.name}: {count:,} values of {code:.0f} in {column} were read as missing, {why}.")
+        self.warnings.append(
+            Doubt(f"{self.name}: {count:,} values of {code:.0f} in {column} were read as missing, {why}.", "phenotype")
+        )
         numbers[numbers == code] = np.nan
 
 

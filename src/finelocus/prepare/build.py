@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource
 from finelocus.io.ld.variants import span, within
@@ -22,6 +23,7 @@ from finelocus.prepare.sample_size import sample_size
 MAX_UNSTATED_SPAN_BP = 12_000_000  # wider than the extended MHC; with a region, any width is taken
 MAX_REPEATED = 0.2  # share of variants with several results; sites whose alleles are not given explain a few
 MAX_PEAKS = 12  # megabases with a significant variant, in a wider file that is still taken for one locus
+NOTABLE_Z = 3.0  # below which a variant's sign can change no conclusion
 
 
 def build_locus(
@@ -38,7 +40,7 @@ def build_locus(
         _require_one_locus(pairing, name)
     harmonised = harmonise(table, sumstats, pairing, source, options)
     table = drop_rare(_with_panel(harmonised, source), options.min_maf, name)
-    size = sample_size(table, name, options)
+    size = sample_size(table, name, options, sumstats.binary)
 
     notes = [*sumstats.notes, *source.notes, *_summary(table, pairing), *harmonised.notes, *size.notes]
     if source.kind == "genotypes":
@@ -211,8 +213,12 @@ def _doubts(table: pl.DataFrame) -> list[str]:
         return []
     strongest = unresolved.row(unresolved["z"].abs().arg_max() or 0, named=True)
     return [
-        f"The strand of {len(unresolved):,} A/T or C/G variants could not be settled, so their signs may be wrong. "
-        f"The strongest is {strongest['variant_id']} (z = {strongest['z']:.1f})."
+        Doubt(
+            f"The strand of {len(unresolved):,} A/T or C/G variants could not be settled, so their signs may be wrong. "
+            f"The strongest is {strongest['variant_id']} (z = {strongest['z']:.1f}).",
+            "strand",
+            None if abs(strongest["z"]) >= NOTABLE_Z else "note",
+        )
     ]
 
 
@@ -220,8 +226,11 @@ def _in_sample_doubt(options: LocusOptions, people: int | None, n: float, source
     if not options.in_sample or people is None or people > n / 2:
         return []
     return [
-        f"The LD was declared in-sample, but {source.name} has {people:,} people and the study {n:,.0f}. "
-        "Unless it is the study's own, leave out --in-sample: LD taken as exact invents signals."
+        Doubt(
+            f"The LD was declared in-sample, but {source.name} has {people:,} people and the study {n:,.0f}. "
+            "Unless it is the study's own, leave out --in-sample: LD taken as exact invents signals.",
+            "not_in_sample",
+        )
     ]
 
 

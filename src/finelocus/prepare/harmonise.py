@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.arrays import Flags, Floats, Integers
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource, Panel
 from finelocus.io.ld.matrix import UNSIGNED_REMEDY
@@ -75,8 +76,11 @@ def harmonise(
     strong = result.matches.filter(table["z"].gather(result.matches["first"]).abs() >= GENOME_WIDE_Z)
     if source.lacks_ld_among(strong["second"].to_numpy()):
         result.warnings.append(
-            f"{source.name} holds LD only within blocks or windows, and the significant variants do not all lie in "
-            "one. LD between them is taken as 0, so a signal that reaches across an edge may be counted twice."
+            Doubt(
+                f"{source.name} holds LD only within blocks or windows, and the significant variants do not all lie in "
+                "one. LD between them is taken as 0, so a signal that reaches across an edge may be counted twice.",
+                "ld_blocks",
+            )
         )
     result.untested = untested_table(unpaired, panel, counted_sign, options.min_maf)
     return result
@@ -121,9 +125,12 @@ def _oriented(result: Harmonised, pairs: pl.DataFrame, sumstats: Sumstats, sourc
         always_ref = source.counts_alt and (pairs["sign"] < 0).sum() >= ONE_STRAND * len(pairs)
         if guessed and always_ref and table["frequency"].count() == 0:
             result.warnings.append(
-                f"{sumstats.allele_columns[0]} was taken for the effect allele of {name}, but it is the panel's REF "
-                f"throughout, so effects may be those of {sumstats.allele_columns[1]}. That would reverse their "
-                f"directions, and change no PIP. {_NAME_THE_ALLELES}"
+                Doubt(
+                    f"{sumstats.allele_columns[0]} was taken for the effect allele of {name}, but it is the panel's REF "
+                    f"throughout, so effects may be those of {sumstats.allele_columns[1]}. That would reverse their "
+                    f"directions, and change no PIP. {_NAME_THE_ALLELES}",
+                    "direction",
+                )
             )
         return pairs
     rows = mirroring.rows
@@ -132,15 +139,21 @@ def _oriented(result: Harmonised, pairs: pl.DataFrame, sumstats: Sumstats, sourc
         result.table = with_frequencies_mended(table, rows)
         if rows is not None and rows.all():
             result.warnings.append(
-                f"{seen}, and were turned round. If the effects are the other allele's too, their directions are "
-                f"reversed; no PIP depends on that. Check the file's documentation."
+                Doubt(
+                    f"{seen}, and were turned round. If the effects are the other allele's too, their directions are "
+                    f"reversed; no PIP depends on that. Check the file's documentation.",
+                    "direction",
+                )
             )
         else:
             result.notes.append(f"{seen}, and were read so.")
         return pairs
     taken = f"{sumstats.allele_columns[1]} was taken for the effect allele. {_NAME_THE_ALLELES}" if rows.all() else ""
     result.warnings.append(
-        f"{seen}, so {taken}" if taken else f"{seen}, and LD shows that the effects are too. They were read so."
+        Doubt(
+            f"{seen}, so {taken}" if taken else f"{seen}, and LD shows that the effects are too. They were read so.",
+            "direction",
+        )
     )
     return _swapped(result, pairs, rows)
 
@@ -306,12 +319,18 @@ def _conventions(evidence: _Evidence, matched: pl.DataFrame, by_labels: Floats |
 def _report_convention(result: Harmonised, source: LDSource, name: str, is_default: bool, labelled: bool) -> None:
     if not is_default:
         result.warnings.append(
-            f"The z-scores show that {source.name} counts {name}, and its signs were aligned on that basis. "
-            "Genotypes, with both alleles in the statistics, would leave no doubt."
+            Doubt(
+                f"The z-scores show that {source.name} counts {name}, and its signs were aligned on that basis. "
+                "Genotypes, with both alleles in the statistics, would leave no doubt.",
+                "strand",
+            )
         )
     elif source.signs_known and not labelled:
         result.warnings.append(
-            f"The statistics have no alleles, so signs cannot be checked. {source.name} was taken to count {name}."
+            Doubt(
+                f"The statistics have no alleles, so signs cannot be checked. {source.name} was taken to count {name}.",
+                "strand",
+            )
         )
     else:
         result.notes.append(f"{source.name} was taken to count {name}.")

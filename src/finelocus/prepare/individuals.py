@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.arrays import Flags, Floats, Integers
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import GenotypeSource, open_ld
 from finelocus.io.ld.source import crc32_of
@@ -24,6 +25,8 @@ from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, drop_rare, notes_on_x,
 from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.provenance import record
 from finelocus.prepare.weights import with_weights
+
+NOTABLE_LOSS = 0.05  # of the people
 
 
 def read_individuals(
@@ -139,7 +142,14 @@ class Regressions:
         ]
         warnings = [*warnings, *source.warnings]
         if lost := (measured & ~complete).sum():
-            warnings = [*warnings, f"{lost:,} people with a phenotype were left out for want of a covariate."]
+            warnings = [
+                *warnings,
+                Doubt(
+                    f"{lost:,} people with a phenotype were left out for want of a covariate.",
+                    "people",
+                    None if lost > NOTABLE_LOSS * measured.sum() else "note",
+                ),
+            ]
         if len(np.unique(phenotype[complete])) == 2:
             notes.append("The trait is binary. Its effects come from linear regression, and are not log odds ratios.")
 

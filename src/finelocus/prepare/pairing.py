@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource
 from finelocus.io.ld.variants import span, without_alleles
@@ -122,9 +123,10 @@ def _one_base_off(found: Pairing, mine: pl.DataFrame, name: str, source: LDSourc
         moved = mine.with_columns(pl.col("position") + step)
         trial = _paired(moved, variants, "position")
         if trial.matched > max(3 * found.matched, 2) and not trial.is_poor(len(mine)):
-            warning = (
+            warning = Doubt(
                 f"The positions in {zero_based} are 0-based: {trial.matched:,} variants match the LD after an offset "
-                f"of one base, and {found.matched:,} without. The results give positions counted from 1."
+                f"of one base, and {found.matched:,} without. The results give positions counted from 1.",
+                "reading",
             )
             positions = moved["position"] if step > 0 else found.positions
             return replace(trial, positions=positions, warnings=[warning])
@@ -155,7 +157,7 @@ def _rescued_by_id(
     )
     if match_by:
         raise InputError(f"{cause} Use --match-by id, or lift one file over.")
-    return replace(by_id, warnings=[f"{cause} Variants were matched by id and alleles."])
+    return replace(by_id, warnings=[Doubt(f"{cause} Variants were matched by id and alleles.", "build")])
 
 
 def _refuse_chance_matches(found: Pairing, mine: pl.DataFrame, name: str, source: LDSource) -> None:

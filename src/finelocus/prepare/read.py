@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import LDSource, open_ld
 from finelocus.io.ld.master import is_master, read_master
@@ -173,9 +174,10 @@ def _without_region(sumstats: Any, source: LDSource, reading: dict[str, Any]) ->
     if region is None or region.end - region.start > MAX_UNSTATED_SPAN_BP:
         if large or not has_few_peaks(whole.table):
             raise too_wide(str(path or "The table of statistics"))
-        doubt = (
+        doubt = Doubt(
             f"{whole.name} spans over {MAX_UNSTATED_SPAN_BP // 10**6} Mb, and was fitted as one locus. "
-            "To fit its peaks apart, give --region or use finelocus scan."
+            "To fit its peaks apart, give --region or use finelocus scan.",
+            "wide_region",
         )
         return replace(whole, warnings=(*whole.warnings, doubt)), None
     part = load_sumstats(sumstats, region=region, keep_ids=_ids(source, region), **reading)

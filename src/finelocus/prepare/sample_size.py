@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.prepare.options import LocusOptions
 
@@ -21,7 +22,7 @@ class SampleSize:
     warnings: list[str]
 
 
-def sample_size(table: pl.DataFrame, name: str, options: LocusOptions) -> SampleSize:
+def sample_size(table: pl.DataFrame, name: str, options: LocusOptions, binary: bool) -> SampleSize:
     """A number from the user sets the largest n. The file's own column still says which variants had fewer people."""
     given = 4 / (1 / options.cases + 1 / options.controls) if options.cases and options.controls else options.n
     own = table["n"].cast(pl.Float64).to_numpy()
@@ -49,7 +50,7 @@ def sample_size(table: pl.DataFrame, name: str, options: LocusOptions) -> Sample
         )
     confirmed = given and known.any() and not size.warnings
     if implied and not confirmed:
-        size.warnings.extend(_disagreement(float(np.median(size.n)), implied, options))
+        _compare(size, implied, options, binary)
     return size
 
 
@@ -64,7 +65,10 @@ def _from_column(own: Floats, known: np.ndarray, given: float | None, name: str)
     else:
         scaled = f"The n given, {given:,.0f}, replaces {largest:,.0f} in {name}."
         scaled += f" Variants keep their relative sizes: {spread}." if n.min() < n.max() else ""
-        (warnings if max(given / largest, largest / given) > SMALL_RATIO else notes).append(scaled)
+        if max(given / largest, largest / given) > SMALL_RATIO:
+            warnings.append(Doubt(scaled, "sample_size"))
+        else:
+            notes.append(scaled)
     if not known.all():
         notes.append(f"{(~known).sum():,} variants with no n of their own were given the median.")
     return SampleSize(n, notes, warnings)
@@ -79,15 +83,31 @@ def _implied(table: pl.DataFrame) -> float | None:
     return float(np.median(sizes)) if len(sizes) >= 5 else None
 
 
-def _disagreement(n: float, implied: float, options: LocusOptions) -> list[str]:
-    variances = [1.0]
+def _compare(size: SampleSize, implied: float, options: LocusOptions, binary: bool) -> None:
+    """Say so if the standard errors do not bear out n.
+
+    Large errors are usual for a binary trait, or one in its own units, and too large an n invents no signal. So
+    they get a note, unless the numbers of cases and controls say what the errors should be.
+    """
+    n, variances = float(np.median(size.n)), [1.0]
     if options.cases and options.controls:
-        binary = options.cases * options.controls / (options.cases + options.controls) ** 2
-        variances = [4, 4 * binary**2]  # log odds ratios, and effects on a trait coded 0 and 1
+        spread = options.cases * options.controls / (options.cases + options.controls) ** 2
+        variances = [4, 4 * spread**2]  # log odds ratios, and effects on a trait coded 0 and 1
     if any(1 / LARGE_RATIO < implied * variance / n < LARGE_RATIO for variance in variances):
-        return []
-    return [
-        f"n is {n:,.0f}, but the standard errors and frequencies imply about {implied:,.0f} for a trait of variance 1. "
-        f"Check the sample size. It is right if the trait is binary, or has a standard deviation near "
-        f"{np.sqrt(n / implied):.2g}."
-    ]
+        return
+    found = f"n is {n:,.0f}, but the standard errors and frequencies imply about"
+    if options.cases:
+        text = f"{found} {4 * implied:,.0f} for log odds ratios. Check the numbers of cases and controls."
+        size.warnings.append(Doubt(text, "sample_size"))
+    elif implied < n:
+        cases = n * (1 - np.sqrt(1 - 4 * implied / n)) / 2
+        size.notes.append(
+            f"The standard errors are those of log odds ratios with about {float(f'{cases:.2g}'):,.0f} cases"
+            + ("." if binary else ", or of a trait whose variance is well above 1. If it is neither, check n.")
+        )
+    elif not binary:
+        text = (
+            f"{found} {implied:,.0f} for a trait of variance 1. Check the sample size. It is right if the trait is "
+            "coded 0 and 1, or is in units that make its variance small."
+        )
+        size.warnings.append(Doubt(text, "sample_size"))

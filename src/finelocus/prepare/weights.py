@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.annotations import VariantTable, files_of, split_columns
 from finelocus.io.sumstats.formats import key
@@ -70,7 +71,7 @@ def weighted(locus: Locus, excerpt: Excerpt, folder: Path) -> Locus:
     lack = f"{lacking.sum():,} of {locus.used.sum():,} variants have no weight in {excerpt.path}, and got the median."
     locus.provenance.setdefault("notes", []).append(f"The weights are {excerpt.names[0]} in {excerpt.path}.")
     if 2 * lacking.sum() > locus.used.sum():
-        locus.warnings = [*locus.warnings, lack]
+        locus.warnings = [*locus.warnings, Doubt(lack, "weights")]
     elif lacking.any():
         locus.provenance["notes"].append(lack)
     return locus

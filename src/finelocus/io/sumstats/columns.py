@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.sumstats import formats
 from finelocus.io.sumstats.derived import derived_columns
@@ -123,8 +124,11 @@ def choose_columns(source: Source, named: Mapping[str, str | None], trait: str |
         columns.notes.append(f"Took the statistics of {analysis}.")
     if analysis and trait is None and not source.sample and analysis.lower() in formats.COMBINED_ANALYSES:
         columns.warnings.append(
-            f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source fits it: "
-            "choose a population with --trait."
+            Doubt(
+                f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source fits it: "
+                "choose a population with --trait.",
+                "analysis",
+            )
         )
     _refuse_repeats(columns)
     _choose_positions(columns)
@@ -194,9 +198,12 @@ def _choose_conditional(columns: Columns, chosen: dict[str, list[str]]) -> None:
             columns.roles |= {role: [] for role in marginal} | {"se": columns.find(se), "p": columns.find(p)}
         elif not chosen.keys() & _EFFECTS:
             columns.warnings.append(
-                f"{columns.source.name} also has conditional effects, in {found[0]}. The marginal ones were used. "
-                f"If {found[0]} is the result you mean, as it is from mtCOJO, give --column beta={found[0]}; "
-                "effects that are conditional on nearby variants do not fit the LD."
+                Doubt(
+                    f"{columns.source.name} also has conditional effects, in {found[0]}. The marginal ones were used. "
+                    f"If {found[0]} is the result you mean, as it is from mtCOJO, give --column beta={found[0]}; "
+                    "effects that are conditional on nearby variants do not fit the LD.",
+                    "analysis",
+                )
             )
 
 
@@ -263,8 +270,11 @@ def _choose_alleles(columns: Columns) -> None:
             columns.notes.append(f"The effect allele is {effect}.")
         else:
             columns.warnings.append(
-                f"{columns.source.name} does not say which allele its effects refer to; {effect} was taken. "
-                f"If it is the other, every sign is reversed and the PIPs are the same. {remedy('effect_allele')}"
+                Doubt(
+                    f"{columns.source.name} does not say which allele its effects refer to; {effect} was taken. "
+                    f"If it is the other, every sign is reversed and the PIPs are the same. {remedy('effect_allele')}",
+                    "direction",
+                )
             )
 
 

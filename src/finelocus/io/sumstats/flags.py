@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.io.sumstats.columns import Columns, column, text_of
 from finelocus.io.sumstats.formats import FAILURES
 
@@ -39,6 +40,6 @@ def additive_test(columns: Columns) -> list[pl.Expr]:
         columns.notes.append(f"Took the rows whose {names[0]} is {test}; the rest are covariates or other tests.")
     if not test.startswith("ADD"):
         columns.warnings.append(
-            f"{columns.source.name} holds the test {test}, but fine-mapping assumes an additive one."
+            Doubt(f"{columns.source.name} holds the test {test}, but fine-mapping assumes an additive one.", "analysis")
         )
     return [column(names[0]).is_in([test, "NA"]).fill_null(True)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.io.sumstats.columns import Columns, column
 from finelocus.io.sumstats.readings import NUMBERS, Notation, Readings, sign_of
 from finelocus.io.sumstats.rounding import ENOUGH_ROWS, EXACT_ENOUGH, Digits, Estimate
@@ -68,7 +69,9 @@ def _cross_check(readings: Readings) -> None:
             "odds_ratio",
         )
     if "z" not in columns.named and (stated.contradicts(ratio) or (len(betas) and stated.contradicts(from_p))):
-        columns.warnings.append(f"{name('z')} disagrees with the file's other statistics, and was not used.")
+        columns.warnings.append(
+            Doubt(f"{name('z')} disagrees with the file's other statistics, and was not used.", "statistics", "caution")
+        )
         columns.roles["z"] = []
         stated = Estimate(stated.z * np.nan, stated.error)
     best = ratio.refined(stated)
@@ -79,13 +82,19 @@ def _cross_check(readings: Readings) -> None:
             columns.roles[role] = []
     if best.contradicts(from_p):
         columns.warnings.append(
-            f"The p-values in {columns.source.name} disagree with its z-scores or standard errors. Check what each "
-            "column holds. To take z from the p-values, add --column se=none --column z=none."
+            Doubt(
+                f"The p-values in {columns.source.name} disagree with its z-scores or standard errors. Check what each "
+                "column holds. To take z from the p-values, add --column se=none --column z=none.",
+                "statistics",
+            )
         )
     if np.isfinite(best.z).sum() >= 10 * ENOUGH_ROWS and not (best.z < 0).any():
         columns.warnings.append(
-            f"No effect at the top of {columns.source.name} is negative. That is right only if the effect allele "
-            "is always the one that raises the trait: fine-mapping needs signed statistics."
+            Doubt(
+                f"No effect at the top of {columns.source.name} is negative. That is right only if the effect allele "
+                "is always the one that raises the trait: fine-mapping needs signed statistics.",
+                "statistics",
+            )
         )
 
 
