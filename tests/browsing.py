@@ -1,5 +1,9 @@
 """Reading and working a report in a browser."""
 
+import pytest
+
+in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox-esr"], indirect=True)
+
 
 def column(page, table, title):
     titles = page.locator(f"{table} th").all_text_contents()

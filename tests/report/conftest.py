@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from small_loci import ar1
 
 import finelocus as fl
 
@@ -33,10 +34,11 @@ def _launch(driver, name, program):
         pytest.skip("Chromium has no usable sandbox here")
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+@pytest.fixture(scope="module")
 def browser(request, driver, launched):
-    """Debian's browsers, each started once. Firefox is driven through WebDriver BiDi."""
-    name, program = request.param, shutil.which(request.param)
+    """Debian's browsers, each started once. Firefox is slow to drive, so it gets only the tests that ask for it."""
+    name = getattr(request, "param", "chromium")
+    program = shutil.which(name)
     if program is None:
         pytest.skip(f"no {name} on PATH")
     if name not in launched:
@@ -104,6 +106,17 @@ def fit(study):
 def null_fit():
     """With no signal, no ids and no positions."""
     return fl.finemap(fl.Locus(z=np.linspace(-1.5, 1.5, 40), ld=np.eye(40), n=5000, in_sample=True))
+
+
+@pytest.fixture(scope="session")
+def thinned_fit():
+    """The cause, rs5, has no statistic, and nor has one proxy of a weak signal that is far from it."""
+    ld = np.eye(60)
+    ld[:12, :12], ld[12:24, 12:24] = ar1(12, 0.97), ar1(12, 0.97)
+    z = 10 * ld[5] + 4 * ld[17]
+    z[[5, 18]] = np.nan
+    variants = pl.select(variant_id=pl.format("rs{}", pl.int_range(60)))
+    return fl.finemap(fl.Locus(z=z, ld=ld, n=50_000, in_sample=True, variants=variants))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from browsing import column, found, saved_figure
+from browsing import column, found, in_both_browsers, saved_figure
 from scan_tables import loci_table, overview
 
 import finelocus as fl
@@ -98,6 +98,7 @@ def test_what_was_not_measured_is_not_zero(visit, crossed, monkeypatch):
     assert "Whether A and B share a causal variant is not known" in page.inner_text("#overall")
 
 
+@in_both_browsers
 def test_a_scan_shows_its_joint_loci(visit, crossed):
     page = visit(render_scan(loci_table(1), overview(), lambda name: crossed))
     page.click("#loci a")

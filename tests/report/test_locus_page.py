@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browsing import column, drag, found, saved_figure
+from browsing import column, drag, found, in_both_browsers, saved_figure
 from cli_runs import run
 
 import finelocus as fl
@@ -124,7 +124,57 @@ def test_a_signal_without_a_set_shows_its_best_one(awkward_page, awkward):
     assert column(awkward_page, "#sets", "Set size")[1] == "no set; best has 1"
     opening = awkward_page.inner_text("#findings")
     assert weak.reason in opening
-    assert f"holds a causal variant with probability {chance}" in opening
+    assert f"Its best set is rs41 (probability {weak.best_set.coverage:.2f})" in opening
+
+
+def test_untested_proxies_are_listed_under_their_signal(visit, thinned_fit):
+    page, best = visit(render_fit(thinned_fit)), thinned_fit.signals[0].best_set
+    share = thinned_fit.untested_probability(best.members)
+    assert share + thinned_fit.pip[best.members].sum() == pytest.approx(best.coverage, abs=0.01)
+    assert f"{share:.2f} lies with close proxies that were not tested" in page.inner_text("#findings")
+    assert column(page, "#sets", "Of it, untested")[0] == f"{share:.3f}"
+    assert [column(page, f"#untested-{number}", "Untested variant") for number in (1, 2)] == [["rs5"], ["rs18"]]
+    assert "the statistics lacked could also be causal" in page.inner_text("#methods")
+
+
+def test_a_signal_without_a_pure_set_names_its_alternatives(visit):
+    ld = np.eye(30)
+    ld[0, 1] = ld[1, 0] = 0.45
+    fit = fl.finemap(fl.Locus(z=[6.0, 5.9, *[0] * 28], ld=ld, n=5000, in_sample=True), count_prior="fixed:1")
+    (signal,) = fit.signals
+    page = visit(render_fit(fit))
+    assert f"The cause may instead be {fit.label(1)}" in page.inner_text("#findings")
+    assert column(page, "#alternatives-1", "Probability") == [f"{fit.pip[1]:.3f}"]
+    assert signal.best_set.members.tolist() == [0]
+
+
+def test_the_background_and_the_cost_of_a_panel_are_given(study):
+    z = study.locus().z
+    locus = fl.Locus(z=z * 20 / np.abs(z).max(), ld=fl.GenotypeLD(study.genotypes[:300]), n=200_000)
+    fit = fl.finemap(locus, background=0.002)
+    page = " ".join(render_fit(fit).split())
+    assert "a variance of 0.002 on the scale of z (set for this run)" in page
+    assert f"needs a z of about {5.4513 * fit.ld_check.tempering**0.5:.1f}" in page
+    for phrase in ("variance of 0.002 on the scale of z, fixed beforehand", "discounted for the error that reached it"):
+        assert phrase in methods(fit)
+    assert "ridge" not in methods(fit)
+
+
+def test_a_fit_of_format_1_is_described_by_the_model_that_made_it(tmp_path):
+    old = fl.load(Path(__file__).parents[1] / "saving/format_1")
+    old = replace(old, ld_check=replace(old.ld_check, effective_reference_size=500))
+    old.with_count_prior("poisson:0.5").save(tmp_path, report=False, sensitivity=False)
+    for fit in (old, fl.load(tmp_path)):
+        assert "a ridge was added" in methods(fit)
+        assert "background" not in methods(fit)
+
+
+def test_warnings_come_worst_first_and_notes_apart(visit, null_fit):
+    doubts = fl.Doubt("Slight.", "reading"), "Plain.", fl.Doubt("Grave, in /home/me/a.tsv.", "ld_failed")
+    page = visit(render_fit(replace(null_fit, data_warnings=doubts)))
+    assert page.locator(".doubts li").all_text_contents() == ["Grave, in a.tsv.", "Plain."]
+    assert page.locator(".doubts .serious").count() == 1
+    assert page.locator(".lesser li").all_text_contents() == ["Slight."]
 
 
 def test_printing_lists_every_member(awkward_page):
@@ -179,6 +229,7 @@ def test_a_real_locus(visit):
     fit = fl.finemap(fl.read_locus(APOE / "sumstats_with_susie_pip.txt", ld=APOE / "1kg_eur.vcf.gz", n=420_473))
     page = visit(render_fit(fit), width=380)
     assert page.locator(".doubts li").all_text_contents() == fit.warnings
+    assert not [doubt for doubt in fit.doubts if doubt.kind in ("sample_size", "other")]
     page.fill("#variants input", "45,411,941")
     assert column(page, "#variants", "Variant") == ["rs429358"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
@@ -198,6 +249,7 @@ def test_reprior_keeps_the_genes(visit, fit, tmp_path):
     assert "KEPT" in visit((tmp_path / "second/report.html").read_text("utf-8")).text_content("#regional")
 
 
+@in_both_browsers
 def test_hostile_text_stays_text(visit, hostile_fit, hostile):
     genes = pl.select(name=pl.lit(hostile), chromosome=pl.lit("1"), start=1, end=10**7, strand=pl.lit("+"), coding=True)
     page = visit(render_fit(hostile_fit, genes=genes, title=hostile, sensitivity=hostile_fit.sensitivity()))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from browsing import in_both_browsers
 
 import finelocus as fl
 from finelocus.report import render_fit
@@ -22,7 +23,15 @@ REWEIGHT = """async (specs) => {
 
 @pytest.mark.parametrize("options", [{}, {"count_prior": "0.2,0.5,0.3", "engine": fl.Enumerate()}])
 def test_the_browser_reweights_as_python_does(visit, study, options):
-    fit = fl.finemap(study.locus(), **options)
+    assert_reweights_alike(visit, fl.finemap(study.locus(), **options))
+
+
+def test_untested_proxies_keep_their_share_under_every_prior(visit, thinned_fit):
+    assert thinned_fit.tested_share.min() < 0.5
+    assert_reweights_alike(visit, thinned_fit)
+
+
+def assert_reweights_alike(visit, fit):
     results = visit(render_fit(fit)).evaluate(REWEIGHT, SPECS)
     assert 2 < sum(result["doubt"] is None for result in results) < len(SPECS) - 2
     for spec, result in zip(SPECS, results, strict=True):
@@ -40,6 +49,7 @@ def test_the_browser_reweights_as_python_does(visit, study, options):
                 assert shown.get(signal.group, signal.probability) == pytest.approx(signal.probability, abs=1e-5)
 
 
+@in_both_browsers
 def test_the_control_changes_what_is_shown(visit, fit):
     page = visit(render_fit(fit))
     page.locator("#prior-slider").press("ArrowLeft")

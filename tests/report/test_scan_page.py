@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from browsing import column, found
+from browsing import column, found, in_both_browsers
 from scan_tables import loci_table, overview
 
 from finelocus.report import render_scan, scan
@@ -136,6 +136,7 @@ def test_a_locus_shows_the_sensitivity_that_was_stored(visit, fit):
     assert "poisson:2" in page.text_content("#sensitivity")
 
 
+@in_both_browsers
 def test_a_scan_that_found_nothing_says_why(visit):
     points = pl.DataFrame({"chromosome": "2", "position": [100, 2000], "neg_log10_p": [1.0, 6.0]})
     page = visit(render_scan(loci_table(1).clear(), points, fit_of={}.get))

@@ -50,8 +50,9 @@ def unmatched_people(name: str, ids: pl.Series, genotypes: str, people: pl.Serie
     stranger = ids.filter(~ids.is_in(people.drop_nulls().implode())).drop_nulls()[-1]
     return [
         Doubt(
-            f"Only {shared:,} people were matched: {listed - shared:,} of the {listed:,} in {name}, such as {stranger}, "
-            f"are not in {genotypes}, which has {len(people) - shared:,} others. Check that the ids are spelled alike.",
+            f"Only {shared:,} people were matched: {listed - shared:,} of the {listed:,} in {name}, such as "
+            f"{stranger}, are not in {genotypes}, which has {len(people) - shared:,} others. "
+            "Check that the ids are spelled alike.",
             "people",
         )
     ]

@@ -58,7 +58,8 @@ class PeopleTable:
             self.warnings.append(
                 Doubt(
                     f"{self.name}: {column} has outliers ({len(far):,}, such as {far[0]:g}) that hold most of its "
-                    "variance, so rare variants of those people may pass for signals. If they mean 'missing', write NA.",
+                    "variance, so rare variants of those people may pass for signals. "
+                    "If they mean 'missing', write NA.",
                     "phenotype",
                 )
             )

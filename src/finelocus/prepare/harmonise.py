@@ -126,9 +126,9 @@ def _oriented(result: Harmonised, pairs: pl.DataFrame, sumstats: Sumstats, sourc
         if guessed and always_ref and table["frequency"].count() == 0:
             result.warnings.append(
                 Doubt(
-                    f"{sumstats.allele_columns[0]} was taken for the effect allele of {name}, but it is the panel's REF "
-                    f"throughout, so effects may be those of {sumstats.allele_columns[1]}. That would reverse their "
-                    f"directions, and change no PIP. {_NAME_THE_ALLELES}",
+                    f"{sumstats.allele_columns[0]} was taken for the effect allele of {name}, but it is the panel's "
+                    f"REF throughout, so effects may be those of {sumstats.allele_columns[1]}. That would reverse "
+                    f"their directions, and change no PIP. {_NAME_THE_ALLELES}",
                     "direction",
                 )
             )

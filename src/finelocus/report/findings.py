@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finelocus.analysis.enrichment import only_with_weights
 from finelocus.doubts import Doubt, ranked
 from finelocus.report.wording import counted, listed, number, percent, place, probability
 from finelocus.results.fit import Fit
@@ -87,7 +88,8 @@ def _count(fit: Fit, known: list[str]) -> str:
 def _about(fit: Fit, signal: Signal) -> str:
     lead = fit.inputs.row(signal.lead, named=True)
     z = signal.marginal_z if lead["z"] is None else lead["z"]
-    facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}"))
+    even = f", or {probability(lead['pip_even'])} without the annotations" if "pip_even" in lead else ""
+    facts = filter(None, (place(lead), f"z = {number(z, '.1f')}", f"PIP {probability(fit.pip[signal.lead])}{even}"))
     opening, level, best = f"({'; '.join(facts)}).", percent(fit.settings.coverage), signal.best_set
     untested = fit.untested_probability(best.members)
     if signal.credible_set is None:
@@ -96,5 +98,7 @@ def _about(fit: Fit, signal: Signal) -> str:
         found = f"It is the only {'tested ' * (untested >= MIN_UNTESTED)}variant in its {level} credible set."
     else:
         found = f"Its {level} credible set holds {len(best):,} variants."
+    if signal.credible_set is not None and only_with_weights(fit, signal.credible_set):
+        opening += " It has a set only with the annotations' weights."
     share = f" Of the set's probability, {untested:.2f} lies with close proxies that were not tested."
     return f"{opening} {found}{share * (untested >= MIN_UNTESTED)}"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from finelocus.analysis.enrichment import only_with_weights
 from finelocus.doubts import ranked, warnings_among
 from finelocus.errors import InputError
 from finelocus.io.output import FORMAT_VERSION, check_folder, column_types, staged, write_table
@@ -172,7 +173,7 @@ def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str,
     verdicts = spread["signals"].select("signal", *VERDICT_COLUMNS)
     signals = tables.signal_table(fit).join(verdicts, on="signal", how="left", maintain_order="left")
     return {
-        "credible_sets": tables.credible_set_table(fit),
+        "credible_sets": _marked(tables.credible_set_table(fit), fit),
         "signals": signals.select(pl.exclude("members"), "members"),
         "counts": tables.count_table(fit),
         "configurations": tables.configuration_table(fit),
@@ -181,6 +182,13 @@ def result_tables(fit: Fit, sensitivity: Sensitivity | None = None) -> dict[str,
         "sensitivity": spread["table"],
         "variants": fit.variants.with_columns(spread["pip_range"].select("pip_min", "pip_max")),
     }
+
+
+def _marked(sets: pl.DataFrame, fit: Fit) -> pl.DataFrame:
+    if "pip_even" not in fit.inputs.columns:
+        return sets
+    marks = [only_with_weights(fit, credible_set) for credible_set in fit.credible_sets]
+    return sets.with_columns(only_with_weights=pl.Series(marks, dtype=pl.Boolean))
 
 
 def _flagged_table(fit: Fit) -> pl.DataFrame:

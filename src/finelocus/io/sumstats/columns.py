@@ -125,8 +125,8 @@ def choose_columns(source: Source, named: Mapping[str, str | None], trait: str |
     if analysis and trait is None and not source.sample and analysis.lower() in formats.COMBINED_ANALYSES:
         columns.warnings.append(
             Doubt(
-                f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source fits it: "
-                "choose a population with --trait.",
+                f"Took the meta-analysis {analysis} from {source.name}. If it mixes ancestries, no one LD source "
+                "fits it: choose a population with --trait.",
                 "analysis",
             )
         )
