@@ -26,7 +26,9 @@ SETS = {
     "impure": pl.Boolean,
 }
 _FACTOR = re.compile(r"lbf_variable(\d+)")
-_VARIANT = r"^(?<chromosome>[^_:]+)[_:](?<position>\d{1,12})[_:](?<other_allele>[^_:]+)[_:](?<effect_allele>[^_:]+)"
+_VARIANT = (
+    r"^(?<chromosome>[[:alnum:]]+)[_:](?<position>\d{1,12})[_:](?<other_allele>[^_:]+)[_:](?<effect_allele>[^_:]+)"
+)
 _REGION = r"^(?<chromosome>[^:]+):(?<start>-?\d{1,12})-(?<end>\d{1,12})$"
 _FACTORS_FILE, _SETS_FILE = "lbf_variable", "credible_sets"
 _IN_FOLDER = re.compile(r"(?i)(lbf_variable|credible_sets|\.susie\.snp|susie_summary)(\.(txt|tsv|parquet|b?gz))*$")
