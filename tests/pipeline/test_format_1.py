@@ -25,7 +25,7 @@ def test_it_opens_whole(old):
     for name, types in old.summary["columns"].items():
         assert old.table(name).equals(read_table(old.folder / f"{name}.tsv", types))
     assert len(old.variants().collect()) == 60
-    assert len(old.loci) == 2
+    assert (len(old.loci), old.plan.settings.background) == (2, 0)
     for name in old.loci["locus"]:
         fit, rows = old.fit(name), old.table("variants").filter(locus=name)
         assert np.allclose(fit.pip, rows["pip"], rtol=1e-12)

@@ -22,6 +22,7 @@ MAX_SHOWN = 10
 LOGGED_STEPS = 20  # lines of progress, where there is no terminal for a bar
 AS_GIVEN = (
     *("ld", "region", "columns", "trait", "ld_variants", "keep", "r", "coverage", "seed", "overwrite", "sensitivity"),
+    "background",
     *("p_threshold", "window_bp", "max_width_bp", "keep_mhc", "regions", "cis_window_bp", "trait_positions"),
     *("phenotypes", "covariates", "covariate_names", "sample_map"),
 )
@@ -226,6 +227,8 @@ def _progress(doing: str, then: str = "Writing the tables and the report") -> It
 
 
 def _finish(result: Scan, out: Path) -> None:
+    from finelocus.pipeline.background import background_note
+
     summary, counts = result.summary, result.summary["n_loci"]
     for note in summary["notes"] if result.studies else ():
         say(note)
@@ -236,6 +239,8 @@ def _finish(result: Scan, out: Path) -> None:
         strongest = fitted.sort(fitted["lead_z"].abs(), descending=True, maintain_order=True).head(MAX_SHOWN)
         rows = [(locus, lead, f"{z:.1f}", *rest) for locus, lead, z, *rest in strongest.iter_rows()]
         show_table(("strongest loci" if len(fitted) > MAX_SHOWN else "locus", "lead", "z", "sets", "LD check"), rows)
+    if summary["background"]:
+        say(background_note(summary["background"]))
     _show_learned(summary["learned"])
     say(f"The results are in {out}.")
     warn(summary["warnings"])

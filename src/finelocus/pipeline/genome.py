@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -102,6 +103,11 @@ class Genome:
                 raise InputError(f"{source.name} does not name its variants. List them with --ld-variants.")
             self._latest[key] = source
         return self._latest[key]
+
+
+def stamped(file: dict[str, Any]) -> dict[str, Any]:
+    """A file too large to hash whole is also known by the time of its last change."""
+    return file if file["hashed"] == "whole file" else file | {"modified": int(os.stat(file["path"]).st_mtime)}
 
 
 def genomes_of(studies: Sequence[ScanStudy]) -> list[Genome]:

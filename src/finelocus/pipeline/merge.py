@@ -15,6 +15,7 @@ from finelocus.io.coloc_store import STORE, write_store
 from finelocus.io.genes import read_genes
 from finelocus.io.output import Staging, column_types, read_table, staged, write_table, write_whole
 from finelocus.pipeline import learn
+from finelocus.pipeline.background import background_note
 from finelocus.pipeline.doubts import doubts, few_loci, why_no_loci
 from finelocus.pipeline.findings import FINDINGS_SCHEMA
 from finelocus.pipeline.lock import locked_plan
@@ -179,7 +180,8 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: d
         "seed": plan.settings.seed,
         "trait_correlation": record.get("trait_correlation"),
         "inputs": record["inputs"] + record["ld_inputs"],
-        "notes": record["notes"],
+        "background": record.get("background"),
+        "notes": record["notes"] + ([background_note(record["background"])] if record.get("background") else []),
         "warnings": no_loci + doubts(loci.filter(status=OK), own, unmapped) + record["warnings"],
     }
 

@@ -16,9 +16,10 @@ from finelocus.errors import InputError
 from finelocus.io.coloc_store import STORE
 from finelocus.io.output import FORMAT_VERSION, PARTIAL, SUMMARY, check_folder, json_text, workspace, write_whole
 from finelocus.io.text import plain_name
+from finelocus.pipeline.background import shared_background
 from finelocus.pipeline.from_phenotypes import lay_out_phenotypes
 from finelocus.pipeline.from_statistics import lay_out_statistics
-from finelocus.pipeline.genome import genomes_of
+from finelocus.pipeline.genome import genomes_of, stamped
 from finelocus.pipeline.lock import locked
 from finelocus.pipeline.plan import PLAN, RESULT_FOLDERS, STATE, Folder, Paths, Plan, is_scan, region_of
 from finelocus.pipeline.settings import ScanSettings, ScanStudy, by_study, of_all_studies
@@ -118,7 +119,7 @@ def _planned(studies: list[ScanStudy], folder: Path, overwrite: bool) -> Plan:
         facts = {name: part for name, part in vars(layout).items() if name not in tables}
         return request | facts | {"ld_inputs": ld_inputs(layout.loci), "origin": None}
 
-    return new_plan(folder, lay_out)
+    return new_plan(folder, lay_out, lambda plan: {"background": shared_background(plan, genomes[0])})
 
 
 def make_ready(folder: Path, overwrite: bool) -> None:
@@ -147,8 +148,15 @@ def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = Fals
     return change is None
 
 
-def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
-    """Fill a working folder with ``lay_out``, which returns the plan's record. Only then is any older plan removed."""
+def new_plan(
+    folder: Path,
+    lay_out: Callable[[Path], dict[str, Any]],
+    from_loci: Callable[[Plan], dict[str, Any]] = lambda plan: {},
+) -> Plan:
+    """Fill a working folder with ``lay_out``, which returns the plan's record. Only then is any older plan removed.
+
+    ``from_loci`` adds to the record whatever needs the loci themselves, before the plan can be run.
+    """
     state = folder / STATE
     with workspace(state) as temporary:
         (work := temporary / "plan").mkdir()
@@ -162,7 +170,7 @@ def new_plan(folder: Path, lay_out: Callable[[Path], dict[str, Any]]) -> Plan:
         work.rename(plan.work)
         for name in (*OUTPUTS, SUMMARY):  # make_ready has shown that they may go
             (folder / name).unlink(missing_ok=True)
-    return _commit(plan)
+    return _commit(Plan(folder, plan.record | from_loci(plan)))
 
 
 def _commit(plan: Plan) -> Plan:
@@ -193,11 +201,6 @@ def _described(role: str, path: str) -> dict[str, Any]:
         return stamped(describe_input(role, path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def stamped(file: dict[str, Any]) -> dict[str, Any]:
-    """A file too large to hash whole is also known by the time of its last change."""
-    return file if file["hashed"] == "whole file" else file | {"modified": int(os.stat(file["path"]).st_mtime)}
 
 
 def _order(plan: Mapping[str, Any]) -> list[str]:

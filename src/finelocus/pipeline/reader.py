@@ -17,9 +17,8 @@ from finelocus.io.region import Region
 from finelocus.io.sumstats import Sumstats
 from finelocus.locus import Locus
 from finelocus.pipeline.from_phenotypes import PEOPLE
-from finelocus.pipeline.genome import Genome
+from finelocus.pipeline.genome import Genome, stamped
 from finelocus.pipeline.plan import NUMBER, Plan, batch_name, region_of
-from finelocus.pipeline.planning import stamped
 from finelocus.prepare.build import build_locus
 from finelocus.prepare.individuals import Regressions
 from finelocus.prepare.provenance import describe_input
@@ -39,9 +38,10 @@ class _Batch:
 class Reader:
     """Builds one study's loci. It keeps the source of LD and the latest batch, so a run of loci reopens nothing."""
 
-    def __init__(self, plan: Plan, study: int = 0, genome: Genome | None = None) -> None:
+    def __init__(self, plan: Plan, study: int = 0, genome: Genome | None = None, *, shares: bool = True) -> None:
+        """Without ``shares``, each locus reads only its own genotypes, which suits a few scattered ones."""
         self.plan, self._place, self.study = plan, study, plan.studies[study]
-        self._opened = genome
+        self._opened, self._shares = genome, shares
         self._batch: dict[int, _Batch] = {}
         self._verified: dict[str, tuple[int, int, int]] = {}
 
@@ -60,6 +60,8 @@ class Reader:
     def _locus(self, number: int) -> Locus:
         row, options = self.plan.loci.row(number, named=True), self.study.settings.locus
         batch, region, about = self._load(row["batch"]), region_of(row), self.plan.record["sumstats"]
+        if not self._shares:
+            batch = _Batch(batch.table, region, 1)
         if about is None:
             source = self._genome.source(region)
             assert isinstance(source, GenotypeSource)

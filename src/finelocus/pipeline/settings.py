@@ -11,9 +11,11 @@ from statistics import NormalDist
 from typing import Any
 
 from finelocus.errors import InputError
+from finelocus.fitting.arguments import checked_background
 from finelocus.io.output import json_text
 from finelocus.io.region import Region
 from finelocus.model.correlation import checked_correlation
+from finelocus.model.likelihood import Background
 from finelocus.prepare.options import LocusOptions
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.count import CountPrior, as_count_prior
@@ -49,6 +51,7 @@ class ScanSettings:
     effect_prior: PiMOM | Normal | None = None
     r: float | None = None
     tau_factor: float = 1.0
+    background: Background = "estimate"
     coverage: float = 0.95
     engine: MCMC | Enumerate | None = None
     seed: int = 0
@@ -66,6 +69,7 @@ class ScanSettings:
                 for name in ("window_bp", "max_width_bp", "cis_window_bp")
             },
             count_prior=as_count_prior(self.count_prior),
+            background=checked_background(self.background),
             region=self.region and str(Region.parse(self.region)),
             coverage=positive(self.coverage, "coverage", below=1),
             p_threshold=None if self.p_threshold is None else positive(self.p_threshold, "p_threshold", below=1),
@@ -124,7 +128,7 @@ class ScanSettings:
             "engine": ENGINES[engine.pop("name")](**engine) if engine else None,
             "effect_prior": effect and effect_prior_from_dict(effect),
         }
-        return cls.from_keywords({**record, **parts})
+        return cls.from_keywords({"background": 0.0, **record, **parts})  # format 1 had none
 
     @property
     def threshold(self) -> float:

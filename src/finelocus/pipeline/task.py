@@ -69,6 +69,8 @@ class Fitter:
         settings, effect_prior, first = self.settings, self.settings.effect_prior, next(iter(loci.values()))
         options: dict[str, Any] = {"coverage": settings.coverage, "engine": settings.engine, "seed": seed}
         options["count_prior"] = self._count_prior(max(int(locus.used.sum()) for locus in loci.values()))
+        shared = self.plan.record.get("background")
+        options["background"] = shared["variance"] if shared else settings.background
         if effect_prior is None and (settings.r is not None or settings.tau_factor != 1):
             effect_prior = PiMOM.from_sample_size(prepare(first)[0].n, settings.r or 1)
         if effect_prior is not None:

@@ -76,6 +76,8 @@ def scan(
         A table of where each trait lies, and the reach of its locus on each side (1 Mb).
     count_prior, effect_prior, coverage, engine, seed
         As for :func:`finemap`. Either prior may be ``"learned"``, which takes a first pass under the default.
+    background
+        As for :func:`finemap`, but ``"estimate"`` gives all the loci of a single study one estimate.
     r, sensitivity
         The shape of the default piMOM prior, and whether to try each locus under other priors.
     ancestries, names, sharing, presence, trait_correlation
