@@ -10,7 +10,7 @@ from finelocus.engines.mcmc.rounds import FIRST_CAP, Run, count_cap, sample
 from finelocus.errors import InputError
 from finelocus.fitting.arguments import DEFAULT_COUNT_PRIOR, checked_settings
 from finelocus.fitting.assemble import assemble
-from finelocus.fitting.untested import folded
+from finelocus.fitting.untested import extended_weights, folded
 from finelocus.locus import Locus
 from finelocus.model.build import build_model
 from finelocus.model.likelihood import Background
@@ -74,8 +74,7 @@ def fit_study(data: FitData, settings: Settings) -> Fit:
     """Run an engine on one study."""
     [(_, check)], study, weights = data.checked, data.with_proxies, settings.weights
     allowed = study.locus.used if weights is None else study.locus.used & (weights > 0)
-    if weights is not None and (more := study.variants.max() + 1 - len(weights)) > 0 and allowed.any():
-        weights = np.append(weights, np.full(more, np.median(weights[allowed])))
+    weights = None if weights is None else extended_weights(study, weights, allowed)
     model = build_model(study, settings.effect_prior, weights, background=settings.background)
     evidence, untested = folded(study, run_engine(model, settings).evidence, allowed)
     return assemble(data, study, check, settings, evidence, int(np.sum(model.variants < len(allowed))), untested)

@@ -1,9 +1,10 @@
-"""Bring the evidence for untested variants back to the variants of the input."""
+"""Take untested variants into a fit, and bring their evidence back to the variants of the input."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from finelocus.arrays import Flags, Floats
 from finelocus.model.study import CheckedStudy
 from finelocus.results.evidence import Evidence
 from finelocus.results.untested import DESCRIPTION, Untested
@@ -11,7 +12,19 @@ from finelocus.results.untested import DESCRIPTION, Untested
 MIN_INCLUSION = 1e-4  # at any count, for an untested variant to be listed
 
 
-def folded(study: CheckedStudy, evidence: Evidence, allowed: np.ndarray) -> tuple[Evidence, Untested]:
+def extended_weights(study: CheckedStudy, weights: Floats, allowed: Flags) -> Floats:
+    """With a weight for each untested variant: that of its neighbours, or the median where positions are not known."""
+    locus, more = study.locus, study.variants.max() + 1 - len(weights)
+    if more <= 0 or not allowed.any():
+        return weights
+    added, position = np.full(more, np.median(weights[allowed])), locus.column("position")
+    if position is not None and np.isfinite(known := position[allowed]).all():
+        at, order = locus.untested["position"].cast(float).to_numpy()[:more], np.argsort(known)
+        added = np.where(np.isnan(at), added, np.exp(np.interp(at, known[order], np.log(weights[allowed][order]))))
+    return np.append(weights, added)
+
+
+def folded(study: CheckedStudy, evidence: Evidence, allowed: Flags) -> tuple[Evidence, Untested]:
     """Count each untested variant with the closest of the ``allowed`` rows of the input."""
     locus, size = study.locus, len(study.locus)
     if evidence.inclusion.shape[1] == size:

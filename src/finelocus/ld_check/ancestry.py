@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from finelocus.arrays import Floats
+from finelocus.arrays import Flags, Floats
 from finelocus.ld import GenotypeLD
 from finelocus.ld.structure import allele_correlation
-from finelocus.ld_check.quality import MIN_WITNESSES
+from finelocus.ld_check.quality import ASSUMED_PANEL, MIN_WITNESSES
 from finelocus.locus import Locus
 
 COMMON = 0.05
+MAX_FREQUENCY_Z = 6.0  # beyond which a study's frequency is not that of the panel's allele
 LEAST_SHARE = 0.6  # of a variant's information that imputation and missing cohorts may leave, unknown to us
 MAX_MIXTURE = 0.25  # a greater F comes from haploid or inbred genomes, not from a mixture of human populations
 SAMPLED = 256  # variants whose genotypes are looked at
@@ -21,6 +22,23 @@ def panel_frequency(locus: Locus) -> Floats:
         return np.full(len(locus), np.nan) if stated is None else stated
     counted = np.where(locus.used, source.frequency[locus.ld_index], np.nan)
     return np.where((counted > 0) & (counted < 1), 0.5 + locus.ld_sign * (counted - 0.5), np.nan)
+
+
+def study_frequency(locus: Locus) -> tuple[Floats, Flags]:
+    """Each effect allele's frequency in the study, or NaN; and whether it is too far from the panel's to be believed.
+
+    Some tables give the other allele's frequency, or the rarer allele's. The panel shows which.
+    """
+    given, panel = locus.column("frequency"), panel_frequency(locus)
+    given = np.full(len(locus), np.nan) if given is None else given
+    known = ~np.isnan(given) & (panel > 0) & (panel < 1)
+    if not known.any():
+        return given, known
+    readings = np.array([given, 1 - given])
+    gaps = np.abs(readings - panel) / np.sqrt(np.where(known, panel * (1 - panel), np.nan))
+    usual = max(1.5 * float(np.median(gaps.min(axis=0)[known])), (2 * (locus.panel_size or ASSUMED_PANEL)) ** -0.5)
+    far, first = gaps > MAX_FREQUENCY_Z * usual, int(np.median(gaps[:, known], axis=1).argmin())
+    return np.where(far[first] & ~far[1 - first], readings[1 - first], readings[first]), far.all(axis=0)
 
 
 def frequency_divergence(study: Floats | None, panel: Floats | None, panel_size: float) -> float:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from finelocus.errors import InputError
-from finelocus.ld_check.ancestry import frequency_divergence, implied_divergence, mixture, panel_frequency
+from finelocus.ld_check.ancestry import frequency_divergence, implied_divergence, mixture, panel_frequency, study_frequency
 from finelocus.ld_check.comparison import LEAST_NOISE, Comparison
 from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, TOLERATED, likeness, opposed_share
-from finelocus.ld_check.quality import SIGNAL_CHI2 as SIGNAL_CHI2
 from finelocus.locus import Locus
 
 MARGIN = 4.0  # on an estimate of the noise where it replaces the stated one, and on the noise of LD that has failed
@@ -123,7 +122,7 @@ def _judge_misfit(locus: Locus, found: Comparison) -> Verdict:
 
 
 def _judge_ancestry(locus: Locus, verdict: Verdict) -> Verdict:
-    stated = frequency_divergence(locus.column("frequency"), panel_frequency(locus), locus.panel_size or np.inf)
+    stated = frequency_divergence(study_frequency(locus)[0], panel_frequency(locus), locus.panel_size or np.inf)
     if not np.isnan(stated):
         verdict = replace(verdict, divergence=stated)
         signs = [(stated, "Allele frequencies differ between the study and the panel (F_ST = {:.3f}).")]

@@ -13,12 +13,11 @@ import numpy as np
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import HaplotypeLD, LDRows
 from finelocus.ld.haplotypes import alleles, calibrated_weights
-from finelocus.ld_check.ancestry import frequency_divergence, panel_frequency
+from finelocus.ld_check.ancestry import frequency_divergence, panel_frequency, study_frequency
 from finelocus.locus import Locus
 
 UNSEEN_COPIES = 0.25  # of the rarer allele, added to the panel in no LD with the other variant
 EMPTY_CELL = 0.5  # haplotypes that a cell counts for at least, in the error of a table
-MAX_FREQUENCY_Z = 6.0  # beyond which a study's frequency is not that of the panel's allele
 BARE_NOISE = 0.7  # over B and times 1 - r²: the variance of r where no frequency is known
 CALIBRATION_BP = 50_000  # over which a variant's say in the haplotypes' weights falls by a factor of e
 WEIGHTED_BP, WEIGHTED_GAIN = 150_000, 0.55  # likewise for the share of the error that the weights remove
@@ -53,9 +52,9 @@ class Panel:
     @classmethod
     def of(cls, locus: Locus, variants: Integers, sign: Floats, noise: float) -> Panel:
         """The panel behind these rows of the input, or of its untested variants."""
-        blank = np.full(len(locus), np.nan)
-        position, study = (blank if (c := locus.column(name)) is None else c for name in ("position", "frequency"))
-        ld, own = locus.ld, blank if (c := panel_frequency(locus)) is None else c
+        position = np.full(len(locus), np.nan) if (given := locus.column("position")) is None else given
+        ld, own, (study, unlikely) = locus.ld, panel_frequency(locus), study_frequency(locus)
+        study = np.where(unlikely, np.nan, study)
         if variants.max() >= len(locus):
             ld, more = locus.ld_with_untested, locus.untested
             position = np.append(position, more["position"].cast(float).to_numpy())
@@ -126,19 +125,8 @@ class Panel:
 
 
 def _usable_frequencies(study: Floats, own: Floats, people: float) -> tuple[Floats, float]:
-    """The study's frequencies where they can inform the LD, and F_ST.
-
-    Some files give the other allele's or the rarer allele's frequency, round it, or copy it from the panel.
-    """
-    known = ~np.isnan(study + own)
-    if not known.any():
-        return np.full(len(own), np.nan), 0.0
-    gaps = np.abs([study - own, 1 - study - own]) / np.sqrt(own * (1 - own))
-    limit = MAX_FREQUENCY_Z * max(1.5 * float(np.median(gaps.min(axis=0)[known])), (2 * people) ** -0.5)
-    mirrored = np.median(gaps[1, known]) < np.median(gaps[0, known])
-    study = np.where(gaps[int(mirrored)] > limit, study if mirrored else 1 - study, 1 - study if mirrored else study)
+    """The study's frequencies as far as they can inform the LD, and F_ST. Some are rounded, or are the panel's own."""
     drift = frequency_divergence(study, own, people)
-    study[~(gaps.min(axis=0) <= limit)] = np.nan
     if not drift > -0.25 / people:  # they agree better than two samples could, or are too few to judge
         return np.full(len(own), np.nan), 0.0
     for step in (0.01, 0.001):

@@ -19,11 +19,10 @@ from finelocus.model.panel import Panel, Row
 MAX_SIGNALS = 30
 MIN_VARIANCE = 0.05  # of a signal, beyond those before it
 CAUTION = 1.5  # on the variance of r, whose errors have heavy tails
-STRAY = 15.0  # over B: the share of a signal's error that reaches even a variant in perfect LD with it
+STRAY = 5.0  # over B: the share of a signal's error that reaches even a variant in perfect LD with it
 INDEPENDENT = 0.5  # the share of the error that variants in LD do not have in common
 LEAST_KEPT = 0.3  # of a variant's own variance, when its LD with the signals is changed
 PROXY_R = 0.7
-OWN_ERROR = 0.0
 ROUNDING = 1e-4
 
 
@@ -130,7 +129,7 @@ def _with_ranks_restored(signals: StrongSignals, rows: Floats, effects: Floats, 
     """
     s, variants = signals, np.arange(len(signals.left))
     own, excess = np.abs(rows).argmax(axis=0), s.inflation - 1
-    spared = (1 - OWN_ERROR) * effects[own] ** 2 * errors[own, variants] / np.maximum(excess, 1e-9)
+    spared = effects[own] ** 2 * errors[own, variants] / np.maximum(excess, 1e-9)
     spared *= np.abs(rows[own, variants]) > PROXY_R
     per_r = np.linalg.inv(s.loadings[:, s.places].T)[:, own]  # what a change in r does to the loadings
     slope, curve = (per_r * s.loadings).sum(axis=0), (per_r**2).sum(axis=0)
