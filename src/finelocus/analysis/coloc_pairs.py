@@ -220,9 +220,9 @@ def _with_members(table: pl.DataFrame, a: SignalBlock, b: SignalBlock, matches: 
     theirs = b.members.join(turns, on="row", maintain_order="left")
     theirs = theirs.select(owner_b="owner", row="first", pip_b="pip", turn=pl.col("turn") * pl.col("sign"))
     both, key = pl.col("pip") * pl.col("pip_b"), ["owner_a", "owner_b"]
-    common = a.members.rename({"owner": "owner_a"}).join(theirs, on="row", maintain_order="left_right").group_by(key)
+    common = a.members.rename({"owner": "owner_a"}).join(theirs, on="row", maintain_order="left_right")
     # A variant with no PIP still tags the signal, so it has a small vote.
-    common = common.agg(clpp=both.sum(), vote=((both + 1e-9) * pl.col("sign") * pl.col("turn")).sum())
+    common = common.group_by(key).agg(clpp=both.sum(), vote=((both + 1e-9) * pl.col("sign") * pl.col("turn")).sum())
     signs = a.members.select("row", "sign", owner_a="owner")
     table = table.join(common, on=key, how="left", maintain_order="left")
     table = table.join(signs, on=["owner_a", "row"], how="left", maintain_order="left")

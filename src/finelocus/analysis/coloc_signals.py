@@ -125,10 +125,10 @@ class SignalBlock:
     def of_rows(cls, rows: pl.DataFrame) -> SignalBlock:
         """From the tables of ``signal_rows``."""
         sizes, listed = rows["log_bf"].list.len().to_numpy().astype(np.int64), rows["member"].list.len().to_numpy()
-        long, owners = rows.select(list(VARIANTS)).explode(pl.all()), np.arange(len(rows))
+        long, owners = rows.select(list(VARIANTS)).explode(list(VARIANTS)), np.arange(len(rows))
         variants = long.unique(maintain_order=True).with_row_index("row")
         row = long.join(variants, on=list(VARIANTS), nulls_equal=True, maintain_order="left")["row"].to_numpy()
-        members, owner = rows.select(list(MEMBERS)).explode(pl.all()), owners.repeat(listed)
+        members, owner = rows.select(list(MEMBERS)).explode(list(MEMBERS)), owners.repeat(listed)
         members = members.with_columns(
             owner=owner, row=row[(np.cumsum(sizes) - sizes)[owner] + members["member"].to_numpy()]
         )

@@ -103,8 +103,8 @@ def _scan(name: str, scan: Scan, near: pl.DataFrame | None) -> ComparedStudy:
         wanted = loci if near is None else loci.filter(overlapping(loci, near))
         names = wanted.filter(pl.col("n_signals") > 0).sort("chromosome", "start", "locus")["locus"]
         store = _stored(blocks_of(signal_rows(fit, at, trait) for at in names for trait, fit in fits(at).items()))
-    failed = scan.loci.filter(status="failed")
-    failed = (failed if near is None else failed.filter(overlapping(failed, near)))["locus"]
+    lost = scan.loci.filter(status="failed")
+    failed = (lost if near is None else lost.filter(overlapping(lost, near)))["locus"]
     more = f" and {len(failed) - 3:,} more" * (len(failed) > 3)
     warnings = [f"{name} has no fit of {', '.join(failed[:3])}{more}, so any signals there were not compared."]
     return ComparedStudy(name, store, loci.select(WINDOW), lambda at, trait: fits(at)[trait], warnings[: len(failed)])

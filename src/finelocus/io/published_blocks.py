@@ -40,6 +40,7 @@ class PublishedSignals:
         effects = [k for k in files.effects if sets is None or k in sets["signal"]]
         for chunk in files.factors(effects):
             self._keep(chunk, effects)
+        self._members: pl.DataFrame | None
         self._signals, self._members = self._strong_columns() if sets is None else self._with_sets(sets)
         #: the chromosome, start and end of every region in the files
         self.regions = pl.concat(self._regions).unique()
@@ -129,7 +130,7 @@ class PublishedSignals:
                 own = listed[edges[owner] : edges[owner + 1]]
                 if self._top[key] < MIN_LOG_BF and not np.isin(own["variant"], records[owner]["variant"]).any():
                     records[owner], lacking[owner] = own, True
-        owner = np.arange(len(keys)).repeat([len(own) for own in records])
+        owners = np.arange(len(keys)).repeat([len(own) for own in records])
         code, log_bf = (np.concatenate([own[field] for own in records]) for field in ("variant", "log_bf"))
         used = np.zeros(len(names), bool)
         used[code], used[members["code"].to_numpy()] = True, True
@@ -148,7 +149,7 @@ class PublishedSignals:
             has_bayes_factors=~lacking,
             doubt=pl.when("impure").then(pl.lit("has a set of low purity")),
         )
-        return SignalBlock.of(variants, signals, (owner, row[code], log_bf), members)
+        return SignalBlock.of(variants, signals, (owners, row[code], log_bf), members)
 
 
 def _likely(owner: int, records: np.ndarray) -> pl.DataFrame:
