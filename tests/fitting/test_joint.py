@@ -6,7 +6,7 @@ import pytest
 from base_fixture import CAUSAL, N, base, swapped
 from reference import quadrature
 from scipy import special, stats
-from small_loci import ar1, assert_agree, exact_locus, members, scores
+from small_loci import ar1, assert_agree, exact_locus, members, panel_ld, scores
 
 import finelocus as fl
 
@@ -191,6 +191,16 @@ def test_a_sparse_correlated_trait_costs_the_other_nothing(rows):
     assert [len({CAUSAL, 150} & found) for found in members(joint.fits[0])] == [1, 1]
     assert joint.fits[0].pip[[CAUSAL, 150]].sum() > alone.pip[[CAUSAL, 150]].sum() - 0.1
     assert members(joint.fits[1]) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_strong_signal_does_not_leak_into_a_correlated_trait_through_a_panel(seed):
+    z, ld = traits(LD, [{CAUSAL: 40}, {150: 7}], 0.7, seed), panel_ld(LD, 500, seed)
+    loci = [fl.Locus(z=own, ld=ld, n=N, statistic="score", reference_size=500) for own in z]
+    joint = fl.finemap_traits(loci, trait_correlation=0.7)
+    assert [CAUSAL in found for found in members(joint.fits[0])] == [True]
+    assert [150 in found for found in members(joint.fits[1])] == [True]
+    assert joint.shared_probability[0, 1] < 0.2
 
 
 def test_a_causal_variant_that_one_ancestry_lacks_is_completed_from_its_ld():

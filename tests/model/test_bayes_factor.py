@@ -16,6 +16,7 @@ from finelocus.engines.mcmc.rounds import sample
 from finelocus.matching.union import align
 from finelocus.model.bayes_factor import log_bayes_factor
 from finelocus.model.build import build_model
+from finelocus.model.likelihood import likelihood_of
 from finelocus.model.stack import Stack
 from finelocus.model.study import prepare
 from finelocus.priors.sharing import PatternPrior
@@ -105,7 +106,7 @@ def test_both_engines_match_the_plain_bayes_factor(case):
 
 @pytest.mark.parametrize(
     ("term", "case"),
-    [*product(["scores", "ridge", "tau", "first", "bonus", "ceiling"], ["panel"]), ("freedom", "in-sample")],
+    [("scores", "panel"), ("tau", "panel"), ("freedom", "in-sample")],
 )
 def test_every_term_counts(term, case):
     model = model_of(case)
@@ -113,15 +114,13 @@ def test_every_term_counts(term, case):
     assert largest_miss(zeroed, case) > 2 * TOLERANCE
 
 
-def test_a_panel_is_tempered_but_its_lead_alone_is_not():
-    checked = study(Z[0], reference_size=100)
-    model, exact = (build_model(checked, PRIOR, None, tempered=t) for t in (True, False))
-    assert log_bayes_factor(model, [0], draws=20_000) == pytest.approx(
-        log_bayes_factor(exact, [0], draws=20_000), abs=0.02
-    )
-    np.testing.assert_allclose(model.terms.scores[0] ** 2 * checked.tempering, checked.z**2, rtol=1e-5)
-    np.testing.assert_allclose(model.terms.tau * checked.tempering, 8, rtol=1e-5)
-    np.testing.assert_allclose(model.terms.ridge[0], checked.ridge, rtol=1e-5)
+def test_the_terms_are_those_of_the_study_s_likelihood():
+    checked = study(3 * Z[0], reference_size=100)
+    model, seen = build_model(checked, PRIOR, None), likelihood_of(checked, 0.0)
+    assert seen.information.min() < 0.9
+    np.testing.assert_allclose(model.terms.scores[0], seen.z, rtol=1e-5)
+    np.testing.assert_allclose(model.terms.tau[0], 8 * seen.information, rtol=1e-5)
+    np.testing.assert_allclose(model.ld[0].rows(range(4)), seen.ld.rows(range(4)), atol=1e-6)
 
 
 @pytest.mark.parametrize("sparse_first", [False, True])

@@ -29,13 +29,8 @@ class Terms(NamedTuple):
     """Each study's likelihood, and the priors, on the scale of z. ``model/bayes_factor.py`` shows how they combine."""
 
     scores: Singles  # by study and variant
-    ridge: Singles  # likewise: variance added to the diagonal of the LD
     tau: Singles  # likewise: 0 where a study says nothing of the variant, so that acting there has Bayes factor 1
     freedom: Floats  # by study: n - 1 if the residual variance is unknown, and otherwise 0
-    # By study: if it has any effect, the log Bayes factor gains first + bonus · min(χ², ceiling).
-    first: Floats
-    bonus: Floats
-    ceiling: Floats
     log_weight: Singles  # by variant
     prior: EffectTable
 
@@ -102,12 +97,6 @@ def extend_factor(factor: Floats, a: int, diagonal: float, score: float) -> floa
 
 
 @subkernel
-def undiscounted(terms: Terms, study: int, count: int, chi2: float) -> float:
-    """The part of a log Bayes factor that restores what tempering took from the lead signal."""
-    return terms.first[study] + terms.bonus[study] * min(chi2, terms.ceiling[study]) if count else 0.0
-
-
-@subkernel
 def factorise(
     terms: Terms, cache: RowCache, work: Work, slots: NDArray[np.int64], study: int, size: int
 ) -> tuple[int, float, float]:
@@ -130,7 +119,7 @@ def factorise(
         if extend_factor(flat, count, 1 - MIN_EIGENVALUE, z) <= 0:
             return count, -np.inf, chi2
         mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
-        diagonal = 1.0 + terms.ridge[study, variant] + 1 / variance
+        diagonal = 1 + 1 / variance
         determinant *= variance * extend_factor(
             with_prior, count, diagonal, z * work.inverse_sd[study] + mean / variance
         )
@@ -138,7 +127,7 @@ def factorise(
         chi2 += flat[count, -1] ** 2
         work.members[0, count], work.members[1, count] = variant, place
         count += 1
-    return count, log_bf + undiscounted(terms, study, count, chi2) - math.log(determinant) / 2, chi2
+    return count, log_bf - math.log(determinant) / 2, chi2
 
 
 @subkernel
@@ -183,23 +172,20 @@ def condition(
 ) -> tuple[int, float]:
     """Fill the study's lanes for the first ``size`` variants, given the slots. Return as ``factorise`` does.
 
-    OFFSET is what adding the variant changes in the undiscounted χ² term, or -inf if it may not be added.
+    OFFSET is -inf for a variant that may not be added, and otherwise 0.
     """
-    count, log_bf, chi2 = factorise(terms, cache, work, slots, study, size)
+    count, log_bf, _ = factorise(terms, cache, work, slots, study, size)
     if log_bf == -np.inf:
         return count, log_bf
     condition_flat(terms, cache, work, count, study, size)
     x, v, offset = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size], work.lanes[study, OFFSET]
-    rows, places, scores, ridge = cache.rows[study], work.members[1, :count], terms.scores[study], terms.ridge[study]
-    bonus, room = f32(terms.bonus[study]), f32(max(terms.ceiling[study] - chi2, 0.0))
-    first, tau = f32(0 if count else terms.first[study]), terms.tau[study]
+    rows, places, scores, tau = cache.rows[study], work.members[1, :count], terms.scores[study], terms.tau[study]
     for i in range(size):
-        gain = first + bonus * min(x[i] * x[i] / v[i], room)
-        offset[i] = gain if v[i] > f32(1e-6) else f32(-np.inf) if tau[i] > 0 else f32(0)
+        offset[i] = f32(0) if v[i] > f32(1e-6) or tau[i] == 0 else f32(-np.inf)
     inverse_sd = f32(work.inverse_sd[study])
     for i in range(size):
         x[i] = scores[i] * inverse_sd
-        v[i] = f32(1) + ridge[i]
+        v[i] = f32(1)
     _project(rows, places, work.factor[WITH_PRIOR], work.basis, x, v)
     return count, log_bf
 

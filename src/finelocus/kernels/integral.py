@@ -19,7 +19,6 @@ from finelocus.kernels.conditional import (
     Work,
     extend_factor,
     factorise,
-    undiscounted,
 )
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.marginal import component_odds
@@ -86,7 +85,7 @@ def integrate(terms: Terms, cache: RowCache, work: Work, slots: Integers, study:
     Their components and ``work.inverse_sd`` are left at a draw from the posterior.
     """
     size, factor, variants = len(cache.place), work.factor[WITH_PRIOR], work.members[0]
-    count, log_bf, chi2 = factorise(terms, cache, work, slots, study, size)
+    count, log_bf, _ = factorise(terms, cache, work, slots, study, size)
     if log_bf == -np.inf or count == 0:
         return log_bf
     for a in range(count):
@@ -94,9 +93,8 @@ def integrate(terms: Terms, cache: RowCache, work: Work, slots: Integers, study:
         row = cache.rows[study, load_row(cache, variants[a], size)]
         for b in range(a):
             factor[a, b] = row[variants[b]]
-        extend_factor(factor, a, 1.0 + terms.ridge[study, variants[a]], terms.scores[study, variants[a]] + 0.0)
-    log_bf = _over_effects(terms, work, slots, factor, count, terms.freedom[study], points)
-    return log_bf + undiscounted(terms, study, count, chi2)
+        extend_factor(factor, a, 1.0, terms.scores[study, variants[a]] + 0.0)
+    return _over_effects(terms, work, slots, factor, count, terms.freedom[study], points)
 
 
 @subkernel
@@ -104,20 +102,19 @@ def _integrate_correlated(
     terms: Terms, patterns: Patterns, cache: RowCache, work: Work, slots: Integers, points: int
 ) -> float:
     """As ``integrate``, for all the studies that are correlated with another."""
-    factor, count, log_bf = work.joint_factor, i64(0), 0.0
+    factor, count = work.joint_factor, i64(0)
     for study in range(len(work.lanes)):
         if patterns.omega[study, study] > 1:
-            members, alone, chi2 = factorise(terms, cache, work, slots, study, len(cache.place))
+            members, alone, _ = factorise(terms, cache, work, slots, study, len(cache.place))
             if alone == -np.inf:
                 return alone
-            log_bf += undiscounted(terms, study, members, chi2)
             for variant in work.members[0, :members]:
                 work.effects[0, count], work.effects[1, count] = variant, study
-                fill_precision(terms, patterns, cache, work, count)
+                fill_precision(patterns, cache, work, count)
                 if extend_factor(factor, count, factor[count, count], patterns.scores[study, variant] + 0.0) <= 0:
                     return -np.inf
                 count += 1
-    return log_bf + (_over_effects(terms, work, slots, factor, count, np.float64(0), points) if count else 0.0)
+    return _over_effects(terms, work, slots, factor, count, np.float64(0), points) if count else 0.0
 
 
 @kernel

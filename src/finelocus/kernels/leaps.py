@@ -58,7 +58,7 @@ def _components(
             k = slots[own[b], 0]
             moments[a, b] = moments[b, a] = rows[place, k] if k < j else rows[cache.place[k], j]
         precision = 1 / (mixture[2, component] * tau) if own[a] < kept else VAGUE
-        moments[a, a] = 1 + precision + terms.ridge[study, j]
+        moments[a, a] = 1 + precision
         moments[a, count] = terms.scores[study, j] * work.inverse_sd[study]
         moments[a, count] += precision * mixture[1, component] * math.sqrt(tau) if own[a] < kept else 0.0
     if invert(moments, count)[1] <= 0:

@@ -23,21 +23,21 @@ WEIGHED, LEAST_CHANCE = 64, 0.002  # candidates in a scan, on average and at mos
 
 
 @subkernel
-def _precision(terms: Terms, patterns: Patterns, cache: RowCache, j: int, s: int, k: int, t: int) -> float:
+def _precision(patterns: Patterns, cache: RowCache, j: int, s: int, k: int, t: int) -> float:
     """Between the effects of variant j in study s and of k in t. Unless they are one variant, j's row must reach k."""
     left, right, place, total = patterns.whitening[j, s], patterns.whitening[k, t], cache.place[j], 0.0
     for u in range(len(left)):
-        total += left[u] * right[u] * (1.0 + terms.ridge[u, j] if j == k else cache.rows[u, place, k])
+        total += left[u] * right[u] * (1.0 if j == k else cache.rows[u, place, k])
     return total
 
 
 @subkernel
-def fill_precision(terms: Terms, patterns: Patterns, cache: RowCache, work: Work, a: int) -> None:
+def fill_precision(patterns: Patterns, cache: RowCache, work: Work, a: int) -> None:
     """Fill row a of ``joint_factor`` with the precision between effect a and those up to it."""
     variants, studies = work.effects[0], work.effects[1]
     for b in range(a + 1):
         x, y = (a, b) if variants[a] > variants[b] else (b, a)  # the later variant's row always reaches the earlier
-        work.joint_factor[a, b] = _precision(terms, patterns, cache, variants[x], studies[x], variants[y], studies[y])
+        work.joint_factor[a, b] = _precision(patterns, cache, variants[x], studies[x], variants[y], studies[y])
 
 
 @subkernel
@@ -55,7 +55,7 @@ def factorise_effects(
             if component == OFF or tau == 0:
                 continue
             effects[0, count], effects[1, count] = j, s
-            fill_precision(terms, patterns, cache, work, count)
+            fill_precision(patterns, cache, work, count)
             mean, variance = mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau
             score = patterns.scores[s, j] * work.inverse_sd[s] + mean / variance
             pivot = extend_factor(factor, count, factor[count, count] + 1 / variance, score)
@@ -69,7 +69,7 @@ def factorise_effects(
 
 
 @subkernel
-def _estimate(terms: Terms, patterns: Patterns, cache: RowCache, work: Work, count: int, j: int) -> tuple[float, float]:
+def _estimate(patterns: Patterns, cache: RowCache, work: Work, count: int, j: int) -> tuple[float, float]:
     """Leave in ``moments`` the covariance of variant j's estimated effects, with the estimates as its last column.
 
     Returns the χ² of those effects, and the log determinant of their precision.
@@ -79,14 +79,14 @@ def _estimate(terms: Terms, patterns: Patterns, cache: RowCache, work: Work, cou
     for s in range(n_studies):
         score = patterns.scores[s, j] * work.inverse_sd[s]
         for a in range(count):
-            value = _precision(terms, patterns, cache, effects[0, a], effects[1, a], j, s)
+            value = _precision(patterns, cache, effects[0, a], effects[1, a], j, s)
             for b in range(a):
                 value -= factor[a, b] * loadings[s, b]
             loadings[s, a] = value = value / factor[a, a]
             score -= value * factor[a, -1]
         moments[s, n_studies] = score
         for t in range(s + 1):
-            value = _precision(terms, patterns, cache, j, s, j, t)
+            value = _precision(patterns, cache, j, s, j, t)
             for a in range(count):
                 value -= loadings[s, a] * loadings[t, a]
             moments[s, t] = moments[t, s] = value
@@ -135,7 +135,6 @@ def _chances_of_weighing(terms: Terms, omega: Floats, work: Work, chance: Single
         t = work.lanes[s, ACTIVE]
         for i in range(size):
             t[i] = x[i] / np.sqrt(max(v[i], f32(1e-6))) if offset[i] > f32(-np.inf) else f32(0)
-            chance[i] += max(offset[i], f32(0)) / f32(2)
         for other in range(s + 1):
             earlier, scale = work.lanes[other, ACTIVE], f32(omega[s, other] / (4 if other == s else 2))
             for i in range(size):
@@ -160,7 +159,7 @@ def weigh_overlapping(
             particle = work.particles[variant]
             for column in range(len(particle)):
                 particle[column] = work.held[column] if held else OFF
-            chi2, log_determinant = _estimate(terms, patterns, cache, work, count, variant)
+            chi2, log_determinant = _estimate(patterns, cache, work, count, variant)
             if chi2 > -np.inf:
                 log_weight = _particle(terms, patterns, work, variant, particle, not held)
                 log_bf[variant] = (chi2 - log_determinant) / 2 + log_weight - math.log(chance)

@@ -20,7 +20,6 @@ from finelocus.kernels.conditional import (
     Work,
     condition,
     factorise,
-    undiscounted,
 )
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
@@ -63,15 +62,12 @@ def log_density(
     terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work, slots: Integers, size: int
 ) -> float:
     """The log of the slots' weights times their Bayes factor: the posterior, but for a factor for their count."""
-    total = _log_prior(terms, patterns, slots)
-    corrections = total
+    total = log_prior = _log_prior(terms, patterns, slots)
     for study in range(len(work.lanes)):
-        count, log_bf, chi2 = factorise(terms, cache, work, slots, study, size)
-        total += log_bf
-        corrections += undiscounted(terms, study, count, chi2)
+        total += factorise(terms, cache, work, slots, study, size)[1]
     if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
         if len(patterns.omega) and total > -np.inf:
-            return corrections + factorise_effects(terms, patterns, cache, work, slots, size)[1]
+            return log_prior + factorise_effects(terms, patterns, cache, work, slots, size)[1]
     return total
 
 

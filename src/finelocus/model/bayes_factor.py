@@ -1,6 +1,7 @@
 """The Bayes factor of one configuration, in plain NumPy, for reading beside the methods page.
 
 It is slow, and the engines do not use it. The tests hold them to it. Numbers in brackets are the page's equations.
+Each study's z and LD come from ``likelihood.py``, so they are already net of the panel's noise and the background.
 """
 
 import numpy as np
@@ -35,13 +36,8 @@ def log_bayes_factor(
         if np.abs(np.triu(ld, 1)).max() > MAX_ABS_R or np.linalg.eigvalsh(ld)[0] <= MIN_EIGENVALUE:
             return -np.inf
 
-        # (5): the strongest signal owes nothing to the LD, so it gets back what tempering took.
-        chi2 = z @ np.linalg.solve(ld - MIN_EIGENVALUE * np.eye(len(own)), z)
-        log_bf += terms.first[study] + terms.bonus[study] * min(chi2, terms.ceiling[study])
-
         if not overlapping[study]:
-            precision = ld + np.diag(terms.ridge[study, own])  # (4)
-            log_bf += _over_effects(model, z, precision, terms.tau[study, own], terms.freedom[study], draws, random)
+            log_bf += _over_effects(model, z, ld, terms.tau[study, own], terms.freedom[study], draws, random)
 
     slot, studies = np.nonzero(acts & overlapping)
     if model.patterns is not None and len(slot):
@@ -49,8 +45,7 @@ def log_bayes_factor(
         own, precision = members[slot], np.zeros((len(slot), len(slot)))
         for u in range(len(model.ld)):
             weight = model.patterns.whitening[own, studies, u]
-            ridge = (own[:, None] == own) * terms.ridge[u, own]
-            precision += np.outer(weight, weight) * (_ld(model, u, own) + ridge)
+            precision += np.outer(weight, weight) * _ld(model, u, own)
         score = model.patterns.scores[studies, own].astype(np.float64)  # (9)
         log_bf += _over_effects(model, score, precision, terms.tau[studies, own].astype(float), 0, draws, random)
     return float(log_bf)

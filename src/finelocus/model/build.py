@@ -78,7 +78,7 @@ def build_model(
 
     scores, information = signs * spread([p.scores for p in parts]), spread([s.information for s in studies])
     tau, precision = spread([p.tau for p in parts]), spread([s.information for s in seen])
-    freedom, ridge = np.array([study.freedom for study in studies], float), np.zeros_like(tau)
+    freedom = np.array([study.freedom for study in studies], float)
     ld = [own.ld.take(place, sign) for own, place, sign in zip(seen, places, signs, strict=True)]
     pivots = [np.flatnonzero(np.isin(own, s.pivots)) for s, own in zip(studies, places, strict=True)]
 
@@ -98,20 +98,14 @@ def build_model(
         alone = np.count_nonzero(correlation, axis=1) == 1
         omega = np.where(alone, np.eye(len(studies)), np.linalg.inv(correlation))
         mixing = whitening(correlation, precision, predicted, order)
-        patterns = patterns._replace(
-            omega=omega, whitening=mixing, scores=joint_scores(scores, ridge, fillings, mixing)
-        )
+        patterns = patterns._replace(omega=omega, whitening=mixing, scores=joint_scores(scores, fillings, mixing))
         freedom, gain = freedom * alone, float(omega.diagonal().max())
 
     largest_tau, largest_z = gain * tau.max(), np.sqrt(gain) * max(p.largest_z for p in parts)
     terms = Terms(
         scores=scores.astype(np.float32),
-        ridge=ridge.astype(np.float32),
         tau=tau.astype(np.float32),
         freedom=freedom,
-        first=np.zeros(len(parts)),
-        bonus=np.zeros(len(parts)),
-        ceiling=np.zeros(len(parts)),
         log_weight=np.log(np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()).astype("f4"),
         prior=effect_table(priors[0], tau[tau > 0].min(), largest_tau, largest_z),
     )

@@ -36,7 +36,7 @@ class Model:
         """These variants, in this order."""
         terms, patterns, place = self.terms, self.patterns, np.full(len(self), -1)
         place[order] = np.arange(len(order))
-        by_study = {name: getattr(terms, name).take(order, axis=1) for name in ("scores", "ridge", "tau")}
+        by_study = {name: getattr(terms, name).take(order, axis=1) for name in ("scores", "tau")}
         if patterns is not None and self.correlated:
             patterns = patterns._replace(
                 whitening=patterns.whitening[order], scores=patterns.scores.take(order, axis=1)

@@ -108,24 +108,24 @@ def whitening(correlation: Floats, precision: Floats, predicted: Floats, order: 
     return weights
 
 
-def joint_scores(scores: Floats, ridge: Floats, fillings: Sequence[Filling], weights: Singles) -> Singles:
+def joint_scores(scores: Floats, fillings: Sequence[Filling], weights: Singles) -> Singles:
     """Each effect's score, from all the studies.
 
     Each study's signals are taken out by its own LD before the studies are mixed, and put back afterwards. If all have
     one LD that changes nothing. If not, it keeps a strong signal from leaking through the difference into the others.
     """
     effects = np.zeros_like(scores)
-    for z, own, filling, extra in zip(scores, effects, fillings, ridge, strict=True):
+    for z, own, filling in zip(scores, effects, fillings, strict=True):
         seen = np.flatnonzero(z)
         if len(seen):
             none = np.zeros(len(seen))
             sketch = sketch_of(filling.ld.take(seen), z[seen], none, none)
             leads = seen[sketch.pivots[sketch.scores**2 > SIGNAL_CHI2]]
-            own[leads] = _regression(filling.ld.among(leads) + np.diag(extra[leads]), z[leads])
+            own[leads] = _regression(filling.ld.among(leads).astype(np.float64), z[leads])
 
     def expected(study: int, effect: Floats) -> Floats:
         causal = np.flatnonzero(effect)
-        return effect[causal] @ fillings[study].ld.rows(causal) + ridge[study] * effect
+        return effect[causal] @ fillings[study].ld.rows(causal)
 
     residual = scores - [expected(s, effect) for s, effect in enumerate(effects)]
     mixed_residual, mixed_effects = (np.einsum("jsu,sj->uj", weights, x) for x in (residual, effects))

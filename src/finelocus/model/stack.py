@@ -39,7 +39,7 @@ class Stack:
                 listed = np.full(len(study.locus) + 1, -1)
                 listed[study.locus.untested["row"].fill_null(-1).to_numpy()] = np.arange(len(study.locus.untested))
                 untested[s, blank] = listed[rows[blank]]
-                sign[s, blank] *= study.locus._sign[rows[blank]]
+                sign[s, blank] *= study.locus.ld_sign[rows[blank]]
         return np.where(wanted, untested, -1), sign
 
     @cached_property

@@ -13,6 +13,7 @@ from finelocus.kernels.sampler import Schedule
 MAX_ROUNDS = 6
 MODE_WINDOW = 9.0  # log units below the best mode, within which others are kept
 SAME_R = 0.9  # modes whose variants are this close, one for one, are the same
+MASKING_R = 0.5  # a pair this close is tried at a null locus, even if its better member does better alone
 FEW = 8  # signals, of which any three may be replaced at once
 MAX_GROUPS = 12  # of two or three signals, to be replaced
 CLIMBS = 8  # per search for pairs
@@ -31,7 +32,11 @@ def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
     for _ in range(MAX_ROUNDS):
         best = modes[0]
         for slots in _alternatives(runner, modes, log_count_weight):
-            found = runner.advance(runner.state_at(slots), schedule)
+            start = runner.advance(runner.state_at(slots), schedule._replace(sweeps=0))
+            found = runner.advance(start, schedule)
+            # A weak pair that masks itself is no optimum, but sweeps seldom reach it, so it has to be an anchor.
+            if len(found.slots) <= len(slots) - 2 and start.log_mass > best.log_mass - MODE_WINDOW / 2:
+                found = start
             if found.log_mass > modes[0].log_mass - MODE_WINDOW:
                 same = _sameness(runner, [found.slots, *(mode.slots for mode in modes)])[0, 1:]
                 if all(found.log_mass > mode.log_mass + 2 for mode, twin in zip(modes, same, strict=True) if twin):
@@ -81,7 +86,10 @@ def _alternatives(runner: Runner, modes: list[State], log_count_weight: Floats) 
         # Where removing a variant and adding the best gives the mode back, that is the mode's own score.
         level = score[1 : count + 1, 0].max() if count else cost[0]
         score[0, :SINGLES] = -np.inf  # the sampler adds single variants by itself
-        score[:, SINGLES][chi2[:, SINGLES] / 2 + cost[sizes[:, SINGLES]] < chi2[:, 0] / 2 + cost[sizes[:, 0]]] = -np.inf
+        worse = chi2[:, SINGLES] / 2 + cost[sizes[:, SINGLES]] < chi2[:, 0] / 2 + cost[sizes[:, 0]]
+        if not count and chi2[0, SINGLES] > -np.inf:
+            worse[0] &= _closeness(runner, additions[0, SINGLES])[0, 1] < MASKING_R
+        score[worse, SINGLES] = -np.inf
         for i, row in zip(*np.nonzero(score > level - MODE_WINDOW), strict=True):
             new = np.full((added[row], slots.shape[1]), OFF)
             new[:, 0], new[:, 1 + study] = additions[i, row, : added[row]], 0
