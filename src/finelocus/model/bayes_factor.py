@@ -52,7 +52,8 @@ def log_bayes_factor(
 
 
 def _ld(model: Model, study: int, variants: Integers) -> Floats:
-    return np.where(variants[:, None] == variants, 1, model.ld[study].among(variants).astype(np.float64))
+    ld = model.ld[study].among(variants).astype(np.float64)
+    return np.where(variants[:, None] == variants, 1, (ld + ld.T) / 2)  # rounding leaves it slightly asymmetric
 
 
 def _over_effects(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.ld_check.prediction import sketch_of
 from finelocus.model.stack import Stack
@@ -71,7 +72,7 @@ def trait_correlation(stack: Stack, given: ArrayLike | None) -> tuple[Floats, tu
             "separate. Give trait_correlation, or 0 if they are separate."
         )
     lift = max(5 * MIN_EIGENVALUE - np.linalg.eigvalsh(correlation)[0], 0)
-    return (correlation + lift * np.eye(n_traits)) / (1 + lift), tuple(warnings)
+    return (correlation + lift * np.eye(n_traits)) / (1 + lift), tuple(Doubt(text, "overlap") for text in warnings)
 
 
 def _estimate(stack: Stack, traits: Sequence[int], common: NDArray[np.bool_]) -> tuple[Floats, float]:
