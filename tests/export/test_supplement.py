@@ -1,8 +1,10 @@
+import numpy as np
 import polars as pl
 import pytest
 from cli_runs import table
 from coloc_cases import LD, VARIANTS, fitted
 from scipy.stats import norm
+from small_loci import ar1
 
 import finelocus as fl
 from finelocus.export import export_results
@@ -19,6 +21,20 @@ b\t1:201-202\t-\tENSG3\tT3\tframeshift_variant\tIMPACT=HIGH
 c\t1:300-301\tGG\t-\t-\tintergenic_variant\t-
 rs4\t1:9999\tC\tENSG4\tT4\tsynonymous_variant\t-
 """
+
+
+def test_the_share_of_untested_variants_is_not_hidden(tmp_path):
+    ld = ar1(12, 0.97)
+    z = np.where(np.arange(12) == 5, np.nan, 10 * ld[5])
+    fit = fl.finemap(fl.Locus(z=z, ld=ld, n=50_000, in_sample=True, variants=VARIANTS.head(12)), count_prior="fixed:1")
+    exported = export_results(fit, "supplement", tmp_path / "out")
+    members = table(tmp_path / "out/credible_set_members.tsv")
+    coverage, untested = members["set_coverage", "set_untested_probability"].row(0)
+    assert untested == pytest.approx(fit.untested["pip"].sum(), abs=1e-6)
+    assert members["pip"].sum() + untested == pytest.approx(coverage, abs=1e-6)
+    assert "untested" in exported.warnings[0]
+    assert "untested" in export_results(fit, "finemap", tmp_path / "other").warnings[0]
+    assert all(c.posterior <= fit.pip[list(c.members)].min(initial=1) + 1e-3 for c in fit.configurations)
 
 
 def test_members_and_methods(tmp_path):

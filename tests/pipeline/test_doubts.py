@@ -1,6 +1,7 @@
 import polars as pl
 
-from finelocus.pipeline.doubts import doubts
+from finelocus.doubts import Doubt
+from finelocus.pipeline.doubts import scan_doubts
 
 
 def test_each_kind_is_told_once_worst_first_with_its_loci():
@@ -14,13 +15,25 @@ def test_each_kind_is_told_once_worst_first_with_its_loci():
             "n_credible_sets": [1, 2, 1, 0],
         }
     )
-    rests = "Signal {} (rs{}) exists only conditionally, so it rests on the LD."
-    own = {"weak": [rests.format(2, 5)], "strong": [rests.format(3, 7)], "broken": [], "null": ["Something trifling."]}
-    told = doubts(loci, own, pl.DataFrame({"locus": ["weak", "strong"], "z": [7.0, 8.0]}))
-    assert [text.split(".")[0].split(", so")[0] for text in told] == [
-        "The statistics contradict the LD at broken",
-        "The strongest variant could not be fine-mapped at weak",
-        "The sampler did not converge at 2 of the 4 loci (strong, weak)",
-        "Of the significant variants, 2 could not be fine-mapped",
-        "At 2 of the 4 loci (strong, weak), as at strong: Signal 3 (rs7) exists only conditionally",
+    own = {
+        "weak": [Doubt("Worded one way.", "conditional_signal"), Doubt("Slow.", "not_converged"), Doubt("Mine.")],
+        "strong": [Doubt("Mended.", "reading"), Doubt("Quite another.", "conditional_signal"), Doubt("Yours.")],
+        "broken": [Doubt("Worded one way.", "count_limit")],
+        "null": [Doubt("Of no consequence here.", "strand")],
+    }
+    told = scan_doubts(loci, own, pl.DataFrame({"locus": ["weak", "strong"], "z": [7.0, 8.0]}))
+    assert [(doubt.kind, doubt.split(".")[0].split(", so ")[0]) for doubt in told] == [
+        ("ld_failed", "The statistics contradict the LD at broken"),
+        ("lead_dropped", "The strongest variant could not be fine-mapped at weak"),
+        ("not_converged", "The sampler did not converge at 2 of the 4 loci (strong, weak)"),
+        ("count_limit", "At broken: Worded one way"),
+        (
+            "associated_dropped",
+            "Of the significant variants, 2 could not be fine-mapped, among them some at 2 of the 4 loci "
+            "(strong, weak)",
+        ),
+        ("conditional_signal", "At 2 of the 4 loci (strong, weak), as at strong: Quite another"),
+        ("other", "At strong: Yours"),
+        ("other", "At weak: Mine"),
+        ("reading", "At strong: Mended"),
     ]

@@ -130,7 +130,7 @@ def test_a_signal_without_a_set_shows_its_best_one(awkward_page, awkward):
 def test_untested_proxies_are_listed_under_their_signal(visit, thinned_fit):
     page, best = visit(render_fit(thinned_fit)), thinned_fit.signals[0].best_set
     share = thinned_fit.untested_probability(best.members)
-    assert share + thinned_fit.pip[best.members].sum() == pytest.approx(best.coverage, abs=0.01)
+    assert thinned_fit.untested.row(0, named=True)["pip"] == pytest.approx(share)
     assert f"{share:.2f} lies with close proxies that were not tested" in page.inner_text("#findings")
     assert column(page, "#sets", "Of it, untested")[0] == f"{share:.3f}"
     assert [column(page, f"#untested-{number}", "Untested variant") for number in (1, 2)] == [["rs5"], ["rs18"]]
@@ -153,9 +153,9 @@ def test_the_background_and_the_cost_of_a_panel_are_given(study):
     locus = fl.Locus(z=z * 20 / np.abs(z).max(), ld=fl.GenotypeLD(study.genotypes[:300]), n=200_000)
     fit = fl.finemap(locus, background=0.002)
     page = " ".join(render_fit(fit).split())
-    assert "a variance of 0.002 on the scale of z (set for this run)" in page
+    assert "a variance of 0.002 on the scale of z (fixed before this locus was fitted)" in page
     assert f"needs a z of about {5.4513 * fit.ld_check.tempering**0.5:.1f}" in page
-    for phrase in ("variance of 0.002 on the scale of z, fixed beforehand", "discounted for the error that reached it"):
+    for phrase in ("variance of 0.002 on the scale of z, fixed before", "discounted for the error that reached it"):
         assert phrase in methods(fit)
     assert "ridge" not in methods(fit)
 

@@ -7,7 +7,8 @@ Weight = Literal["serious", "caution", "note"]
 
 BY_WEIGHT: dict[Weight, tuple[str, ...]] = {
     "serious": (
-        *("not_fitted", "ld_failed", "not_in_sample", "statistics", "lead_dropped", "not_converged", "count_limit"),
+        *("no_loci", "not_fitted", "ld_failed", "not_in_sample", "statistics", "lead_dropped"),
+        *("not_converged", "count_limit"),
     ),
     "caution": (
         *("ld_doubtful", "ld_blocks", "associated_dropped", "untested", "linked_signals", "conditional_signal"),

@@ -8,8 +8,17 @@ import polars as pl
 from finelocus import __version__
 from finelocus.export.results import Results, study_fits
 from finelocus.pipeline import Scan
-from finelocus.report.methods import joint_methods, ld_origin, methods, model_sentences
+from finelocus.report.methods import (
+    BACKGROUND,
+    UNTESTED,
+    joint_methods,
+    ld_origin,
+    methods,
+    model_sentences,
+    panel_allowance,
+)
 from finelocus.report.wording import counted
+from finelocus.results.fit import Fit
 from finelocus.results.joint import JointFit
 
 REFERENCES = {
@@ -70,6 +79,7 @@ def _scan(scan: Scan) -> list[str]:
         f"The LD was checked against the statistics at every locus: {len(fitted) - warned - failed:,} passed, "
         f"{warned:,} raised a warning and {failed:,} failed."
     )
+    opening += _allowances(scan, [fit for fit, _ in study_fits(first)])
     model = [model_sentences(first.combined if is_joint else first)]
     if settings.get("effect_prior") is None:
         model.append("The effect prior is stated for the first locus, and was scaled to each locus's sample size.")
@@ -80,6 +90,19 @@ def _scan(scan: Scan) -> list[str]:
         + (f", which did not converge at {counted(unsettled, 'locus', 'loci')}." if unsettled else ".")
     )
     return [" ".join(opening), " ".join(model)]
+
+
+def _allowances(scan: Scan, fits: list[Fit]) -> list[str]:
+    """What the likelihood allowed for, to judge by the studies of one locus."""
+    sentences, first, shared = [], fits[0], scan.summary.get("background")
+    if noisy := next((fit for fit in fits if not fit.provenance.get("ld", {}).get("in_sample")), None):
+        sentences.append(f"To allow for noise in the panel's LD, {panel_allowance(noisy)}.")
+    if first.settings.background == "estimate":
+        sentences.append(f"{BACKGROUND}, with its variance estimated at each locus that was large enough.")
+    elif first.background:
+        source = f", estimated from {counted(shared['n_loci'], 'locus', 'loci')}" if shared else ""
+        sentences.append(f"{BACKGROUND}, with a variance of {first.background:.2g} on the scale of z{source}.")
+    return sentences + [UNTESTED] * (first.model_version > 1 and not first.is_part)
 
 
 def _windows(scan: Scan) -> str:

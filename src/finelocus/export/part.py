@@ -18,6 +18,7 @@ from finelocus.export.results import Results, study_fits
 from finelocus.pipeline import Scan
 from finelocus.results.fit import Fit
 from finelocus.results.pvalues import reported_log_p
+from finelocus.results.remarks import NOTABLE_UNTESTED
 from finelocus.results.signals import Signal
 
 MAX_STEM = 80
@@ -123,6 +124,9 @@ class Part:
         doubts = {
             f"its LD check gave '{fit.ld_check.verdict}'. See the fit's warnings": fit.ld_check.verdict != "pass",
             "its sampler did not converge": not fit.converged,
+            "much of a set's probability lies with untested variants, which this format leaves out": any(
+                fit.untested_probability(found.members) >= NOTABLE_UNTESTED for found in fit.credible_sets
+            ),
             "it has no credible set": not fit.credible_sets,
         }
         return [f"{self.stem}: {doubt}." for doubt, holds in doubts.items() if holds]

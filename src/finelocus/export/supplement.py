@@ -15,9 +15,11 @@ from finelocus.io.genes import read_genes
 from finelocus.io.output import Staging
 from finelocus.io.vep import consequences_of
 from finelocus.pipeline import Scan
+from finelocus.report.wording import listed
 from finelocus.results.fit import Fit
 from finelocus.results.joint import JointFit
 from finelocus.results.pvalues import reported_log_p
+from finelocus.results.remarks import NOTABLE_UNTESTED
 
 MEMBERS: dict[str, Any] = {
     "locus": pl.String,
@@ -32,6 +34,7 @@ MEMBERS: dict[str, Any] = {
     "is_lead": pl.Boolean,
     "set_size": pl.Int64,
     "set_coverage": pl.Float64,
+    "set_untested_probability": pl.Float64,
     "set_min_abs_r": pl.Float64,
     "ld_check": pl.String,
 }
@@ -83,6 +86,7 @@ def _members(fit: Fit, locus: str, trait: str | None) -> pl.DataFrame:
             is_lead=found.members == found.lead,
             set_size=len(found),
             set_coverage=found.coverage,
+            set_untested_probability=fit.untested_probability(found.members),
             set_min_abs_r=found.min_abs_r,
             ld_check=pl.lit(fit.ld_check.verdict),
         )
@@ -121,6 +125,10 @@ def _doubts(members: pl.DataFrame, with_genes: bool, vep: Any) -> list[str]:
         if lacking == len(members):
             raise InputError(f"{vep} has none of the sets' members. Run VEP on them, on the same genome build.")
         doubts.append(f"{lacking:,} of the {len(members):,} members are not in {vep}, and have no consequence.")
+    if len(open_sets := members.filter("is_lead", pl.col("set_untested_probability") >= NOTABLE_UNTESTED)):
+        doubts.insert(
+            0, f"The cause may be an untested variant in the sets led by {listed([*open_sets['variant_id']])}."
+        )
     if len(failed := members.filter(ld_check="fail")["locus"].unique(maintain_order=True)):
         doubts.insert(0, f"The LD check failed at {', '.join(failed)}. Do not publish those sets as they are.")
     return doubts

@@ -3,6 +3,7 @@
 import numpy as np
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.ld_check.quality import ASSUMED_PANEL, SIGNAL_CHI2
 from finelocus.ld_check.steps import Checked
 from finelocus.ld_check.verdict import origin_is_stated
@@ -36,22 +37,31 @@ def report_of(locus: Locus, checked: Checked) -> LDCheck:
 
 def warnings_of(locus: Locus, checked: Checked, report: LDCheck, completed: Floats) -> tuple[str, ...]:
     """The findings that could change a conclusion. ``completed`` is each z as it is fitted."""
-    warnings, noise = list(report.reasons), checked.verdict.noise
-    if checked.verdict.failures:
-        warnings.insert(0, "The LD fails its check, so signals beyond the strongest are heavily discounted.")
+    failures, noise = checked.verdict.failures, checked.verdict.noise
+    kinds = dict.fromkeys(failures, "ld_failed") | dict.fromkeys(checked.scores.doubts, "sample_size")
+    warnings = [Doubt(reason, kinds.get(reason, "ld_doubtful")) for reason in report.reasons]
+    if failures:
+        outcome = "The LD fails its check, so signals beyond the strongest are heavily discounted."
+        warnings.insert(0, Doubt(outcome, "ld_failed"))
     associated = np.maximum(completed**2, checked.repaired.z**2 * checked.share) > SIGNAL_CHI2
     if noise and associated.any() and not origin_is_stated(locus):
         outcome = "" if noise == 1 / ASSUMED_PANEL else f" The statistics led to an allowance for {1 / noise:,.0f}."
         warnings.append(
-            f"The LD's origin is not stated, so a panel of {ASSUMED_PANEL} people was assumed unless the data show "
-            f"otherwise.{outcome} State it with --in-sample or --reference-size (in Python, with underscores)."
+            Doubt(
+                f"The LD's origin is not stated, so a panel of {ASSUMED_PANEL} people was assumed unless the data show "
+                f"otherwise.{outcome} State it with --in-sample or --reference-size (in Python, with underscores).",
+                "ld_origin",
+            )
         )
     if (short := associated & (checked.share < NOTABLE_SHARE)).any():
         place = int(np.argmax(np.abs(completed) * short))
         warnings.append(
-            f"The sample size is uneven: {short.sum():,} of {associated.sum():,} associated variants were measured in "
-            f"fewer people, such as {locus.label(checked.variants[place])} ({checked.share[place]:.0%} of the "
-            "sample). Their z was completed from their neighbours."
+            Doubt(
+                f"The sample size is uneven: {short.sum():,} of {associated.sum():,} associated variants were "
+                f"measured in fewer people, such as {locus.label(checked.variants[place])} "
+                f"({checked.share[place]:.0%} of the sample). Their z was completed from their neighbours.",
+                "uneven_sample",
+            )
         )
     return tuple(warnings)
 

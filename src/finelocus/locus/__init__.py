@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.ld import LD, GenotypeLD, LDRows, MatrixLD, as_genotypes, covariate_basis
 from finelocus.ld.labels import Labels, labels_of
@@ -139,7 +140,7 @@ class Locus:
         #: per person, the copies of each variant's rarer allele; infinite where that is not known
         self.copies = self._copies(None if selection.variance is None else selection.variance[places])
         self._surveyed = index[offered], selection.fingerprint
-        self.warnings += selection.repairs + self._losses()
+        self.warnings += [Doubt(repair, "reading") for repair in selection.repairs] + self._losses()
         self.condition_on = self._known_causal(condition_on)
         if statistic == "score" and not binary and np.any(self.z[self.used] ** 2 >= self.n[self.used]):
             raise InputError("A score statistic cannot exceed √n. Check n, or use statistic='t' for beta / se.")
@@ -177,7 +178,9 @@ class Locus:
         if covariates is not None and (known := np.asarray(covariates)).dtype.kind == "f" and len(known) == len(trait):
             complete &= np.isfinite(known.reshape(len(trait), -1)).all(axis=1)
         if not complete.all():
-            warnings.append(f"{(~complete).sum()} people with a missing phenotype or covariate were left out.")
+            warnings.append(
+                Doubt(f"{(~complete).sum()} people with a missing phenotype or covariate were left out.", "people")
+            )
             genotypes, trait = genotypes[complete], trait[complete]
             if covariates is not None and len(known) == len(complete):
                 covariates = known[complete]
@@ -270,15 +273,20 @@ class Locus:
     def _losses(self) -> list[str]:
         if self.used.all():
             return []
-        warnings = [f"{(~self.used).sum():,} of {len(self):,} variants were dropped: {self._tally()}."]
+        # An associated variant gets its own warning, so losing a minority whose z is known is only a note.
+        slight = np.isfinite(self.z).all() and self.used.mean() >= 0.5
+        tally = f"{(~self.used).sum():,} of {len(self):,} variants were dropped: {self._tally()}."
+        warnings: list[str] = [Doubt(tally, "dropped", "note" if slight else None)]
         strength = np.where(np.isfinite(self.z), np.abs(self.z), 0)
         lost = int(np.argmax(strength * ~self.used))
         if not self.used[lost] and strength[lost] >= min(GENOME_WIDE_Z, max(strength[self.used].max(), 3)):
-            role = "the lead variant" if strength[lost] > strength[self.used].max() else "strongly associated"
-            warnings.append(
-                f"{self.label(lost)} (z = {self.z[lost]:.1f}) is {role}, but was {self.status[lost]}. If it is causal, "
-                "the sets miss it, and its proxies may stand in for it as several signals."
+            is_lead = strength[lost] > strength[self.used].max()
+            text = (
+                f"{self.label(lost)} (z = {self.z[lost]:.1f}) is "
+                f"{'the lead variant' if is_lead else 'strongly associated'}, but was {self.status[lost]}. "
+                "If it is causal, the sets miss it, and its proxies may stand in for it as several signals."
             )
+            warnings.append(Doubt(text, "lead_dropped" if is_lead else "associated_dropped"))
         return warnings
 
     def _known_causal(self, variants: Sequence[int]) -> NDArray[np.int64]:

@@ -2,51 +2,73 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from finelocus.doubts import Doubt, ranked
+from finelocus.doubts.kinds import Weight
+
 MAX_NAMED = 5
-KIND_WORDS = 5  # two warnings are of a kind if they begin with the same plain words
 MIN_LOCI_TO_LEARN = 50
 
-_VERDICT, _NO_SET = pl.col("ld_check"), (pl.col("n_significant") > 0) & (pl.col("n_credible_sets") == 0)
-_KINDS = {
-    "The statistics contradict the LD at {}. Trust no set there but the strongest, and check that the LD is from the "
-    "study's population.": _VERDICT == "fail",
-    "The strongest variant could not be fine-mapped at {}, so the sets there may miss the cause. unmapped.tsv gives "
-    "the reason.": pl.col("lead_lost"),
-    "The sampler did not converge at {}, so the PIPs there are rough. Raise --max-sweeps.": ~pl.col("converged"),
-    "The statistics fit the LD poorly at {}, so weaker signals there may be false. A larger or closer panel would "
-    "help.": _VERDICT == "warn",
-    "There is a significant variant but no credible set at {}. signals.tsv gives the reason.": _NO_SET,
+# The kinds that the scan's tables show, each with the loci that it touches and one sentence for them all.
+_OF_TABLES = {
+    "ld_failed": (
+        pl.col("ld_check") == "fail",
+        "The statistics contradict the LD at {}. Trust no set there but the strongest, and check that the LD is from "
+        "the study's population.",
+    ),
+    "lead_dropped": (
+        pl.col("lost_z") > pl.col("lead_z").abs(),
+        "The strongest variant could not be fine-mapped at {}, so the sets there may miss the cause.",
+    ),
+    "not_converged": (
+        ~pl.col("converged"),
+        "The sampler did not converge at {}, so the PIPs there are rough. Raise --max-sweeps.",
+    ),
+    "ld_doubtful": (
+        pl.col("ld_check") == "warn",
+        "The statistics fit the LD poorly at {}, so weaker signals there may be false. A larger or closer panel would "
+        "help.",
+    ),
+    "no_set": (
+        (pl.col("n_significant") > 0) & (pl.col("n_credible_sets") == 0),
+        "There is a significant variant but no credible set at {}. The report and signals.tsv give the reason, and "
+        "the best partial set.",
+    ),
 }
-_TOLD_ABOVE = re.compile(r"LD fails its check|before it converged|is the lead variant, but")
 
 
-def doubts(fitted: pl.DataFrame, warnings: Mapping[str, Sequence[str]], unmapped: pl.DataFrame) -> list[str]:
-    """``fitted`` is those rows of ``loci.tsv``, and ``warnings`` gives each one's own."""
+def scan_doubts(fitted: pl.DataFrame, own: Mapping[str, Sequence[Doubt]], unmapped: pl.DataFrame) -> list[Doubt]:
+    """Each kind once, worst first. ``fitted`` is those rows of ``loci.tsv``, and ``own`` gives each one's doubts."""
     lost = unmapped.group_by("locus").agg(lost_z=pl.col("z").fill_nan(None).abs().max())
-    strength = pl.col("lead_z").abs()
-    loci = fitted.join(lost, on="locus", how="left").with_columns(lead_lost=pl.col("lost_z") > strength)
-    loci = loci.sort(strength, "locus", descending=[True, False])
-    touched = {text: loci.filter(which)["locus"].to_list() for text, which in _KINDS.items()}
-    found = [text.format(_named(names, len(loci))) for text, names in touched.items() if names]
+    loci = fitted.join(lost, on="locus", how="left").sort(pl.col("lead_z").abs(), "locus", descending=[True, False])
+    found = [
+        Doubt(text.format(_named(names, len(loci))), kind)
+        for kind, (which, text) in _OF_TABLES.items()
+        if (names := loci.filter(which)["locus"].to_list())
+    ]
     if len(unmapped):
-        found.append(f"Of the significant variants, {len(unmapped):,} could not be fine-mapped. See unmapped.tsv.")
-    kinds: dict[tuple[str, ...], dict[str, str]] = {}
-    # A locus with no sign of a signal has no conclusion for its own warnings to change.
+        names = loci.drop_nulls("lost_z")["locus"].to_list()
+        where = f", among them some at {_named(names, len(loci))}" if names else ""
+        text = (
+            f"Of the significant variants, {len(unmapped):,} could not be fine-mapped{where}. If one is causal, the "
+            "sets miss it. The report and unmapped.tsv list them."
+        )
+        found.append(Doubt(text, "associated_dropped"))
+    groups: dict[tuple[str, Weight, str], dict[str, Doubt]] = {}
+    # A locus with no sign of a signal has no conclusion for its own doubts to change.
     for name in loci.filter((pl.col("n_significant") > 0) | (pl.col("n_credible_sets") > 0))["locus"]:
-        for warning in warnings[name]:
-            if not _TOLD_ABOVE.search(warning):
-                words = [word for word in warning.split() if word.isalpha()]
-                kinds.setdefault(tuple(words[:KIND_WORDS]), {}).setdefault(name, warning)
-    for examples in kinds.values():
-        first, text = next(iter(examples.items()))
-        alike = len(set(examples.values())) == 1
-        found.append(f"At {_named(list(examples), len(loci))}{'' if alike else f', as at {first}'}: {text}")
-    return found
+        for doubt in own[name]:
+            if doubt.kind not in (*_OF_TABLES, "associated_dropped"):
+                unclassed = doubt if doubt.kind == "other" else ""  # these have nothing in common, so each stands alone
+                groups.setdefault((doubt.kind, doubt.weight, unclassed), {}).setdefault(name, doubt)
+    for examples in groups.values():
+        first, doubt = next(iter(examples.items()))
+        as_at = f", as at {first}" * (len(set(examples.values())) > 1)
+        found.append(doubt.about(f"At {_named(list(examples), len(loci))}{as_at}"))
+    return ranked(found)
 
 
 def few_loci(n_loci: int) -> str | None:

@@ -53,7 +53,7 @@ def findings_of(result: Result, trait: str | None, settings: ScanSettings) -> di
         "ld_check": max((part.ld_check.verdict for _, part in parts), key=VERDICTS.index),
         "converged": result.converged,
         "warnings": " ".join(result.warnings) or None,
-        "each_warning": list(result.warnings),
+        "doubts": [doubt.record for doubt in result.doubts],
         "unmapped": unmapped,
         "studies": [study for study, _ in parts],
         "log_evidence": fit.evidence.log_evidence,

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.output import workspace
 from finelocus.io.region import Region
@@ -48,7 +49,11 @@ def lay_out_statistics(studies: Sequence[ScanStudy], genomes: Sequence[Genome], 
             for spool in spools:
                 spool.has_traits = not spool.spans["trait"].has_nulls()
         notes = [study.says(note) for study, spool in zip(studies, spools, strict=True) for note in spool.about.notes]
-        warnings = [study.says(w) for study, spool in zip(studies, spools, strict=True) for w in spool.about.warnings]
+        warnings: list[str] = [
+            Doubt(study.says(doubt), doubt.kind, doubt.weight)
+            for study, spool in zip(studies, spools, strict=True)
+            for doubt in map(Doubt.of, spool.about.warnings)
+        ]
         correlation = _overlap(spools, settings, notes) if settings.names else None
         spans = _spans(spools)
         if regions is None and cis is None:
@@ -113,7 +118,12 @@ def unplaced_traits(traits: list[str], cis: Mapping[str, Region], source: str, p
         raise InputError(f"{positions} places none of the traits of {source}, such as {traits[0]}. Check their names.")
     if not missing:
         return []
-    return [f"{len(missing):,} traits have no position in {positions}, and were not fitted: {', '.join(missing)}."]
+    return [
+        Doubt(
+            f"{len(missing):,} traits have no position in {positions}, and were not fitted: {', '.join(missing)}.",
+            "not_fitted",
+        )
+    ]
 
 
 def _spans_as_windows(spans: pl.DataFrame) -> dict[str, Region] | None:

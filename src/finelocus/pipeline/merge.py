@@ -11,12 +11,13 @@ from typing import Any
 import polars as pl
 
 from finelocus.analysis.coloc_signals import MIN_PROBABILITY, signal_rows
+from finelocus.doubts import Doubt, ranked, warnings_among
 from finelocus.io.coloc_store import STORE, write_store
 from finelocus.io.genes import read_genes
 from finelocus.io.output import Staging, column_types, read_table, staged, write_table, write_whole
 from finelocus.pipeline import learn
 from finelocus.pipeline.background import background_note
-from finelocus.pipeline.doubts import doubts, few_loci, why_no_loci
+from finelocus.pipeline.doubts import few_loci, scan_doubts, why_no_loci
 from finelocus.pipeline.findings import FINDINGS_SCHEMA
 from finelocus.pipeline.lock import locked_plan
 from finelocus.pipeline.plan import HIT_SCHEMA, NUMBER, Folder, Plan, batch_name, of_study
@@ -164,13 +165,11 @@ def _learned(plan: Plan, findings: dict[int, Any]) -> tuple[pl.DataFrame, dict[s
 
 
 def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: dict[int, Any]) -> dict[str, Any]:
-    record, warnings = plan.record, {locus["locus"]: locus["each_warning"] for locus in findings.values()}
-    empty = loci.is_empty() and record["sumstats"]
-    no_loci = [why_no_loci(plan.table("overview"), len(unmapped), plan.settings.threshold)] if empty else []
-    own = {
-        name: [text for text in texts if not any(text.endswith(w) or w.endswith(text) for w in record["warnings"])]
-        for name, texts in warnings.items()
-    }
+    record, general = plan.record, ranked(plan.record["warnings"])
+    own = {locus["locus"]: [d for d in ranked(locus["doubts"]) if d not in general] for locus in findings.values()}
+    doubts = ranked([*scan_doubts(loci.filter(status=OK), own, unmapped), *general])
+    if loci.is_empty() and record["sumstats"]:
+        doubts.insert(0, Doubt(why_no_loci(plan.table("overview"), len(unmapped), plan.settings.threshold), "no_loci"))
     return {
         "plan": record["id"],
         "n_loci": {status: (loci["status"] == status).sum() for status in (OK, FAILED, SKIPPED)},
@@ -182,7 +181,8 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: d
         "inputs": record["inputs"] + record["ld_inputs"],
         "background": record.get("background"),
         "notes": record["notes"] + ([background_note(record["background"])] if record.get("background") else []),
-        "warnings": no_loci + doubts(loci.filter(status=OK), own, unmapped) + record["warnings"],
+        "warnings": warnings_among(doubts),
+        "doubts": [doubt.record for doubt in doubts],
     }
 
 
@@ -200,7 +200,7 @@ def _report(plan: Plan, tables: dict[str, pl.DataFrame], stage: Staging, fits: F
         learned_prior=tables["learned_prior"],
         n_learned=learned["n_loci"],
         notes=[*summary["notes"], *filter(None, (tau, learned["caution"]))],
-        warnings=summary["warnings"],
+        warnings=[doubt for doubt in ranked(summary["doubts"]) if doubt.kind != "no_loci"],  # its headline
         threshold=plan.settings.threshold,
         genes=stored_genes(plan),
         unmapped=tables["unmapped"],

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from finelocus import __version__
+from finelocus.doubts import ranked
 from finelocus.errors import InputError
 from finelocus.io.coloc_store import STORE
 from finelocus.io.output import FORMAT_VERSION, PARTIAL, SUMMARY, check_folder, json_text, workspace, write_whole
@@ -112,11 +113,11 @@ def _planned(studies: list[ScanStudy], folder: Path, overwrite: bool) -> Plan:
             layout = lay_out_phenotypes(first.files, first.settings, genomes[0], work)
         else:
             layout = lay_out_statistics(studies, genomes, work)
-        layout.warnings += first.settings.count_prior.warnings
         tables = {name: part for name, part in vars(layout).items() if isinstance(part, pl.DataFrame)}
         for name, table in tables.items():
             table.write_parquet(work / f"{name}.parquet")
         facts = {name: part for name, part in vars(layout).items() if name not in tables}
+        facts["warnings"] = [doubt.record for doubt in ranked([*layout.warnings, *first.settings.count_prior.warnings])]
         return request | facts | {"ld_inputs": ld_inputs(layout.loci), "origin": None}
 
     return new_plan(folder, lay_out, lambda plan: {"background": shared_background(plan, genomes[0])})

@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from finelocus import __version__
+from finelocus.doubts import Doubt, ranked
 from finelocus.errors import InputError
 from finelocus.io.output import FORMAT_VERSION
 from finelocus.pipeline.doubts import few_loci
@@ -149,22 +150,24 @@ def _record_under(origin: Scan, prior: Any, learn_tau: bool) -> dict[str, Any]:
     settings, warnings = origin.plan.settings, list(origin.plan.record["warnings"])
     learned = origin.learned_count_prior if _is_learned(prior) else None
     if _is_learned(prior) and learned is None:
-        warnings.append("No locus could inform a learned count prior, so the count prior stays as it was.")
+        warnings.append(
+            Doubt("No locus could inform a learned count prior, so the count prior stays as it was.", "count_prior")
+        )
     else:
         settings = replace(settings, count_prior=learned or as_count_prior(prior))
     if (learned or learn_tau) and (caution := few_loci(origin.summary["learned"]["n_loci"])):
-        warnings.append(caution)
+        warnings.append(Doubt(caution, "count_prior" if learned else "effect_prior"))
     factor = (origin.summary["learned"]["tau"] or {}).get("factor") if learn_tau else None
     if factor:
         settings = replace(settings, tau_factor=settings.tau_factor * factor)
     elif learn_tau:
-        warnings.append("The study does not determine τ, so it stays as it was.")
+        warnings.append(Doubt("The study does not determine τ, so it stays as it was.", "effect_prior"))
     priors: dict[str, Any] = {"count_prior": settings.count_prior, "tau_factor": settings.tau_factor}
     return origin.plan.record | {
         "version": __version__,
         "format": FORMAT_VERSION,
         "settings": of_all_studies([replace(study.settings, **priors).record() for study in origin.plan.studies]),
         "count_prior_learned": learned is not None,
-        "warnings": warnings + list(settings.count_prior.warnings),
+        "warnings": [doubt.record for doubt in ranked([*warnings, *settings.count_prior.warnings])],
         "origin": {"id": origin.plan.record["id"], "refit": bool(factor)},
     }

@@ -24,8 +24,8 @@ _COUNT_PRIORS = {
 }
 BACKGROUND = "A polygenic background, of a small normal effect at every variant, was integrated out"
 UNTESTED = (
-    "Close proxies that the LD source had and the statistics lacked could also be causal; each counts towards the "
-    "coverage of the set that holds its closest tested variant."
+    "Any close proxies that the LD source had and the statistics lacked could also be causal; each counted "
+    "towards the coverage of the set that holds its closest tested variant."
 )
 _SCALES = {"standardised": "standardised effects", "allele": "effects per allele"}
 
@@ -121,10 +121,10 @@ def _ld_treatment(fit: Fit) -> list[str]:
     if check.effective_reference_size is not None:
         sentences.append(
             f"To allow for noise in the LD equal to that of a panel of {check.effective_reference_size:,.0f} people, "
-            f"{_panel_allowance(fit)} {check.tempering:.2f}."
+            f"{panel_allowance(fit)}, by a factor of {check.tempering:.2f}{' near the lead' * (fit.model_version > 1)}."
         )
     if fit.background:
-        source = "estimated from the locus" if fit.settings.background == "estimate" else "fixed beforehand"
+        source = "estimated from the locus" if fit.settings.background == "estimate" else "fixed before the fit"
         sentences.append(f"{BACKGROUND}, with a variance of {fit.background:.2g} on the scale of z, {source}.")
     if len(fit.untested_variants):
         sentences.append(UNTESTED)
@@ -141,17 +141,10 @@ def _ld_treatment(fit: Fit) -> list[str]:
     return sentences
 
 
-def _panel_allowance(fit: Fit) -> str:
+def panel_allowance(fit: Fit) -> str:
+    """How a panel's noise was allowed for, in a clause that holds for every locus of a scan."""
     if fit.model_version == 1:
-        return (
-            "a ridge was added to its diagonal, and evidence beyond that of the strongest variant was tempered by a "
-            "factor of"
-        )
-    return f"{local_allowance(fit)}; near the lead variant, that multiplied the variance of z by a median of"
-
-
-def local_allowance(fit: Fit) -> str:
-    """How a panel's noise is allowed for, in a clause that holds for every locus of a scan."""
+        return "a ridge was added to its diagonal, and evidence beyond that of the strongest variant was tempered"
     has = {name for name in ("frequency", "position") if name in fit.inputs.columns and fit.inputs[name].count()}
     means = [
         *["the study's allele frequencies"] * ("frequency" in has),

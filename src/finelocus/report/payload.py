@@ -15,6 +15,7 @@ from finelocus.results.fit import MAX_PIP_OUTSIDE, REWEIGHTED_SLACK, Fit
 from finelocus.results.pvalues import neg_log10_p, reported_log_p
 from finelocus.results.settings import MCMC
 from finelocus.results.signals import Signal
+from finelocus.results.tables import set_numbers
 
 SMALLEST_PIP = 1e-3  # a variant that is below this at every count is below it under every prior, and is not followed
 UNITS = 100_000  # probabilities by count travel as whole numbers of these parts
@@ -77,16 +78,13 @@ def _signal(fit: Fit, signal: Signal, kept: Integers) -> dict[str, Any]:
 
 
 def _variant_columns(fit: Fit, rows: Integers) -> pl.DataFrame:
-    table, expected, in_set = fit.inputs[rows], fit.details.expected_z.copy(), np.full(len(fit.pip), np.nan)
+    table, expected = fit.inputs[rows], fit.details.expected_z.copy()
     for flag in fit.ld_check.flagged:
         expected[flag.variant] = flag.expected_z  # the value by which it was judged
-    for signal in fit.signals:
-        if signal.credible_set is not None:
-            in_set[signal.credible_set.members] = signal.number
     assessed = np.where(fit.used[rows], 1, np.nan)
     numbers = {
         "row": rows,
-        "credible_set": in_set[rows],
+        "credible_set": set_numbers(fit)[rows],
         "z": table["z"].to_numpy().round(2),
         "log_p": reported_log_p(table).round(2),
         "expected_z": expected[rows].astype(float).round(2),

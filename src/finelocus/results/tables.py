@@ -35,17 +35,19 @@ MIN_UNTESTED_PIP = 1e-3
 def variant_table(fit: Fit) -> pl.DataFrame:
     """A row per input variant."""
     details = fit.details
-    results = {"pip": fit.pip, "pip_mcse": fit.pip_mcse, "credible_set": _set_numbers(fit)}
+    results = {"pip": fit.pip, "pip_mcse": fit.pip_mcse, "credible_set": set_numbers(fit)}
     results |= details.effect_columns(fit.evidence, fit.posterior._replace(pip=fit.pip))
     results |= {"expected_z": details.expected_z, "expected_z_sd": details.expected_z_sd}
     table = fit.inputs.with_columns(pl.Series(name, values, nan_to_null=True) for name, values in results.items())
     return table.with_columns(pl.col("credible_set").cast(pl.Int64)).select(*FIRST_COLUMNS, pl.exclude(FIRST_COLUMNS))
 
 
-def _set_numbers(fit: Fit) -> Floats:
+def set_numbers(fit: Fit) -> Floats:
+    """By variant: the number of the credible set that holds it, or NaN."""
     numbers = np.full(len(fit.pip), np.nan)
-    for number, credible_set in enumerate(fit.credible_sets, 1):
-        numbers[credible_set.members] = number
+    for signal in fit.signals:
+        if signal.credible_set is not None:
+            numbers[signal.credible_set.members] = signal.number
     return numbers
 
 
@@ -56,7 +58,7 @@ def untested_table(fit: Fit, members: Integers | None = None) -> pl.DataFrame:
     table = table.select(pl.all().replace("", None)).with_columns(
         pl.col("position").cast(pl.Int64),
         pip=pl.Series(untested.pip(fit.posterior.counts)),
-        credible_set=pl.Series(_set_numbers(fit)[untested.stand_in], nan_to_null=True).cast(pl.Int64),
+        credible_set=pl.Series(set_numbers(fit)[untested.stand_in], nan_to_null=True).cast(pl.Int64),
         closest_tested=fit.inputs["variant_id"].gather(untested.stand_in),
         abs_r=pl.Series(np.abs(untested.r)),
     )
