@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finelocus.analysis.enrichment import only_with_weights
-from finelocus.doubts import Doubt, ranked
+from finelocus.doubts import Doubt
 from finelocus.report.wording import counted, listed, number, percent, place, probability
 from finelocus.results.fit import Fit
 from finelocus.results.signals import Signal
@@ -27,7 +27,7 @@ class Findings:
 def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
     signals = [(signal.number, fit.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
     known = [fit.label(row) for row in fit.conditioned_on]
-    doubts = ranked([*fit.doubts, *(Doubt(text, "prior_dependent") for text in _prior_doubts(sensitivity))])
+    doubts = [*fit.doubts, *(Doubt(text, "prior_dependent") for text in _prior_doubts(sensitivity))]
     return Findings(_headline(fit, known), _count(fit, known), signals, doubts)
 
 

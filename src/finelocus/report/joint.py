@@ -8,7 +8,7 @@ import polars as pl
 from markupsafe import Markup
 
 from finelocus.arrays import Integers
-from finelocus.doubts import Doubt, ranked
+from finelocus.doubts import Doubt
 from finelocus.report.findings import findings
 from finelocus.report.geometry import Genes, nearby_genes
 from finelocus.report.locus import MAX_VARIANTS, MIN_VARIANTS, View, default_title, locus_view
@@ -68,7 +68,7 @@ def joint_view(
         inputs=recorded_inputs(combined),
         findings=found,
         sharing=_sharing(joint),
-        doubts=ranked([*joint.doubts, *found.doubts, *_prior_doubts(curves)]),
+        doubts=[*joint.doubts, *found.doubts, *_prior_doubts(curves)],
         by_signal=joint.sharing_table().drop_nulls("signal").to_dicts(),
         curves=curves,
         methods=joint_methods(joint),

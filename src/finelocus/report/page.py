@@ -12,6 +12,7 @@ import polars as pl
 from markupsafe import Markup
 
 from finelocus import __version__
+from finelocus.doubts import ranked
 from finelocus.report import wording
 from finelocus.report.privacy import without_folders
 
@@ -64,6 +65,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(static=_static, plotly=_plotly, version=__version__)
+_TEMPLATES.filters["ranked"] = ranked
 _TEMPLATES.filters["file_name"] = lambda path: PureWindowsPath(path).name
 _TEMPLATES.filters.update(
     probability=wording.probability, counted=wording.counted, number=wording.number, percent=wording.percent

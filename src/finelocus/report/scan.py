@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from finelocus.doubts import Doubt, ranked
+from finelocus.doubts import Doubt
 from finelocus.io.genes import read_genes
 from finelocus.report.geometry import Genes
 from finelocus.report.joint import joint_view
@@ -108,7 +108,7 @@ def render_scan(
         else 0,
         max_unmapped=MAX_UNMAPPED,
         why_none=None if len(fitted) else _why_none(overview, threshold, len(loci)),
-        doubts=ranked([*_unfitted(loci), *warnings]),
+        doubts=[*_unfitted(loci), *warnings],
         notes=notes,
         enrichment_note=enrichment_note,
         enrichment=[] if enrichment is None else enrichment.to_dicts(),
