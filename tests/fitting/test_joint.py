@@ -108,7 +108,7 @@ def test_an_overlap_is_found_and_reported():
     loci = [exact_locus(z, LD) for z in traits(LD, [{CAUSAL: 9}, {CAUSAL: 7}], 0.6)]
     joint = fl.finemap_traits(loci, engine=fl.MCMC(target_mcse=0.001))  # the answer is near the bound below
     assert joint.trait_correlation[0, 1] == pytest.approx(0.6, abs=0.15)
-    assert "overlap" in joint.warnings[0]
+    assert any("The samples overlap" in warning for warning in joint.warnings)
     assert joint.shared_probability[0, 1] > 0.9
     separate = fl.finemap_traits([exact_locus(z, LD) for z in traits(LD, [{CAUSAL: 9}, {CAUSAL: 7}])])
     assert separate.trait_correlation[0, 1] == 0
