@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from finelocus.arrays import Floats, Integers
+from finelocus.doubts import Doubt
 from finelocus.fitting.effects import deferred
 from finelocus.ld_report import LDCheck
 from finelocus.locus import DROPPED, GENOME_WIDE_Z
@@ -40,7 +41,12 @@ def assemble(
     warnings = [*locus.warnings, *study.warnings]
     unweighted = np.empty(0, np.int64) if weights is None else np.flatnonzero(locus.used & (weights == 0))
     if len(unweighted):
-        warnings.append(f"{len(unweighted):,} variants have zero weight, so they were excluded: they cannot be causal.")
+        warnings.append(
+            Doubt(
+                f"{len(unweighted):,} variants have zero weight, so they were excluded: they cannot be causal.",
+                "weights",
+            )
+        )
     status, used = locus.status.copy(), locus.used.copy()
     for flagged in check.flagged:
         before = status[flagged.variant]

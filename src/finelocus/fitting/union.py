@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from finelocus.arrays import Floats, Integers
+from finelocus.doubts import Doubt
 from finelocus.engines.mcmc.rounds import Run
 from finelocus.fitting.assemble import count_weights, likely_variants
 from finelocus.fitting.effects import CONFIGURATIONS_PER_COUNT, signal_leads
@@ -43,7 +44,7 @@ def combined_fit(data: FitData, design: Design, fits: list[Fit], model: Model, s
         ld_check=check,
         n_variants=len(model),
         n=float(sizes.sum(axis=0).max()),
-        data_warnings=tuple(f"{name}: {warning}" for name, fit in named for warning in fit.data_warnings),
+        data_warnings=tuple(Doubt.of(warning).about(name) for name, fit in named for warning in fit.data_warnings),
         provenance={"studies": {name: fit.provenance for name, fit in named}},
         used=used,
         conditioned_on=tuple(np.flatnonzero(np.any(known, axis=0)).tolist()),

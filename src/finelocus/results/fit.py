@@ -189,6 +189,11 @@ class Fit:
         counts = np.count_nonzero(details.configurations >= 0, axis=1)
         prior = np.exp(self._log_prior[counts] + details.configuration_log_share) / np.exp(self._log_prior).sum()
         posterior = self.posterior.counts[counts] * details.configuration_posterior
+        if len(self.untested_variants):  # each member's untested proxies take their share of it, at that count
+            rows = np.unique(details.configurations)  # the first is the padding, -1, which stands in for none
+            pooled = np.maximum(self.evidence.inclusion[:, rows], 1e-300)
+            own = np.clip(1 - self.untested_variants.borrowed_by_count(rows) / pooled, 0, 1)
+            posterior *= own[counts[:, None], np.searchsorted(rows, details.configurations)].prod(axis=1)
         return [
             Configuration(
                 tuple(details.configurations[i, : counts[i]].tolist()),
