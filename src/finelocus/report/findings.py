@@ -27,7 +27,7 @@ class Findings:
 def findings(fit: Fit, sensitivity: Sensitivity | None = None) -> Findings:
     signals = [(signal.number, fit.label(signal.lead), _about(fit, signal)) for signal in fit.signals]
     known = [fit.label(row) for row in fit.conditioned_on]
-    doubts = [*fit.doubts, *(Doubt(text, "prior_dependent") for text in _prior_doubts(sensitivity))]
+    doubts = [*fit.doubts, *(Doubt(text, "prior_dependent") for text in _prior_doubts(fit, sensitivity))]
     return Findings(_headline(fit, known), _count(fit, known), signals, doubts)
 
 
@@ -44,10 +44,10 @@ def truth_sentences(fit: Fit, causal: ArrayLike) -> list[str]:
     return sentences
 
 
-def _prior_doubts(sensitivity: Sensitivity | None) -> list[str]:
-    doubts = []
+def _prior_doubts(fit: Fit, sensitivity: Sensitivity | None) -> list[str]:
+    doubts, leads = [], {signal.number: fit.label(signal.lead) for signal in fit.signals}
     for row in [] if sensitivity is None else sensitivity.signals.to_dicts():
-        name = f"Signal {row['signal']} ({row['lead']})"
+        name = f"Signal {row['signal']} ({leads[row['signal']]})"
         if row["verdict"] == "undetermined":
             doubts.append(f"{name} may depend on the prior: some of the other priors could not be tried.")
         elif row["probability_min"] < LIKELY <= row["probability_max"]:
