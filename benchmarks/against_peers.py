@@ -7,11 +7,13 @@ import subprocess
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 from measure import FINELOCUS, N, best_of, cost_of, cpu_seconds, fitted, gwas_locus, heading, row
+
+import finelocus as fl
 
 SCRIPT = Path(__file__).with_name("peers.R")
 PANEL = Path(__file__).resolve().parents[2] / "shared" / "panel"
@@ -35,9 +37,9 @@ class Package:
         done = self.run("version", self.name)
         return "" if done.returncode else done.stdout.strip().splitlines()[-1]
 
-    def seconds(self, method: str, files: list[Path]) -> np.ndarray:
+    def seconds(self, method: str, files: list[Path], n: int = N) -> np.ndarray:
         """Empty if this version lacks the method."""
-        done = self.run(method, N, *files)
+        done = self.run(method, n, *files)
         return np.array([] if done.returncode else [line for line in done.stdout.split() if line[0].isdigit()], float)
 
 
@@ -46,14 +48,18 @@ def installed(rscript: str | None, libraries: list[str], name: str) -> dict[str,
     return {f"{name} {version}": package for package in packages if (version := package.version)}
 
 
+def write_locus(path: Path, z: np.ndarray, ld: np.ndarray) -> Path:
+    with path.open("wb") as file:
+        z.tofile(file)
+        ld.tofile(file)
+    return path
+
+
 def compare(work: str, loci, folder: Path, peers: list[tuple[str, Package, str]], python_peer=False, **origin) -> None:
     """``loci`` yields z, LD and n. Each locus is timed once, so that its matrix is not in the processor's cache."""
     ours, theirs, files = [], [], []
     for number, (z, ld, n) in enumerate(loci):
-        files.append(folder / f"{number}.bin")
-        with files[-1].open("wb") as file:
-            z.tofile(file)
-            ld.tofile(file)
+        files.append(write_locus(folder / f"{number}.bin", z, ld))
         ours.append(cpu_seconds(lambda z=z, ld=ld, n=n: fitted(z, ld, n, **origin)))
         if python_peer and find_spec("pysusie"):
             theirs.append(cpu_seconds(import_module("pysusie").susie_rss, z, ld, N))
@@ -104,6 +110,32 @@ def on_panel(folder: Path, rscript: str | None, libraries: list[str], count: int
     compare("`gwas`", panel_loci(("gwas",), count), folder, [(k, package, "susie") for k, package in susies.items()])
     robust = [(f"{label}, robust", package, "robust") for label, package in susies.items()]
     compare("Imperfect LD", panel_loci(("reference", "flipped", "meta"), count), folder, robust, reference_size=500)
+
+
+def on_whole_loci(folder: Path, rscript: str | None, libraries: list[str], count: int, peer_count: int) -> None:
+    """From genotypes in memory, where susieR is given the matrix. It is slow, so it fits only the first few loci."""
+    if not (wide := PANEL.with_name("wide")).is_dir():
+        return
+    validation = runpy.run_path(str(Path(__file__).parents[1] / "validation/wide.py"))
+    heading("Whole loci", "Loci", "Number", "Median, mean, slowest (ms)", "Peer", "Its loci", "Its mean (s)", "Ratio")
+    fitted(*gwas_locus(1000, 10**6), reference_size=500)
+    susies, ours, files, matched = installed(rscript, libraries, "susieR"), [], [], []
+    for kind, source in product(validation["KINDS"], ("exact", "unphased")):
+        for number, given in enumerate(validation["loci_of"](wide, kind, source, count)):
+            ours.append(cpu_seconds(lambda g=given, s=source: fl.finemap(validation["as_locus"](wide, g, s)).signals))
+            if susies and number < peer_count:
+                unit = validation["open_wide"](wide).standardised(given.genotypes)
+                ld = (unit @ unit.T).astype(np.float64)
+                np.fill_diagonal(ld, 1)
+                files.append(write_locus(folder / f"wide{len(files)}.bin", given.z, ld))
+                matched.append(ours[-1])
+    own = len(ours), ", ".join(f"{1e3 * summary(ours):.0f}" for summary in (np.median, np.mean, np.max))
+    for label, package in susies.items():
+        seconds = package.seconds("susie", files, 400_000)
+        ratios = f"{seconds.sum() / sum(matched):.0f} on those, {seconds.mean() / np.mean(ours):.0f} of the means"
+        row("3 Mb", *own, label, len(seconds), f"{seconds.mean():.1f}", ratios)
+    if not susies:
+        row("3 Mb", *own, "none installed", "", "", "")
 
 
 def from_bed(folder: Path, rscript: str | None, libraries: list[str], size: int, people: int) -> None:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = "locus", "panel", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
+PARTS = "locus", "panel", "wide", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
 
 
 def script(name: str, *arguments: str) -> None:
@@ -42,6 +42,7 @@ def main() -> None:
         parts = {
             "locus": lambda: against_peers.per_locus(folder, *peers, size, count),
             "panel": lambda: against_peers.on_panel(folder, *peers, 1 if toy else 100),
+            "wide": lambda: against_peers.on_whole_loci(folder, *peers, *((1, 0) if toy else (40, 1))),
             "bed": lambda: against_peers.from_bed(folder, *peers, 10 * size, people),
             "start": lambda: interfaces.start_up(folder, repeats, cold=not options.toy),
             "growth": lambda: interfaces.growth(folder, 10 * size, people),

@@ -27,6 +27,14 @@ def test_panel_scores_every_method_on_the_same_few_loci(script, capsys):
     assert "at 0 of 1 loci" in printed
 
 
+@needs_shared
+def test_whole_loci_are_scored_for_each_source_of_ld(script, capsys):
+    script("wide.py")["report"](SHARED / "wide", 1)
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| finelocus |" in line]
+    assert len(rows) == 9
+    assert all(int(row[4]) >= 1 for row in rows)
+
+
 def test_simulated_study_has_the_z_that_its_ld_and_effects_imply(script):
     pytest.importorskip("cyvcf2")
     rng = np.random.default_rng(0)
@@ -43,7 +51,7 @@ def test_real_haplotypes_find_one_strong_variant(script):
     pytest.importorskip("cyvcf2")
     validation = script("real_haplotypes.py")
     loci = list(validation["simulate"](GENOTYPES, 2, "resampled", "case-control", 20))
-    for ld in ("genotypes", "matrix"):
+    for ld in ("haplotypes", "genotypes", "matrix"):
         score = validation["score"](loci, ld)
         assert (score["sets"], score["coverage"], score["power"]) == (2, 1, 1)
 

@@ -24,7 +24,7 @@ FLIPS, FLIPPED_Z = 3, 4
 def sources(folder: Path, number: int) -> Iterator[tuple[str, str, fl.Locus, np.ndarray]]:
     """One study with each source of LD: what is wrong, how the LD is given, the locus, and its flipped variants."""
     rng = np.random.default_rng(number)
-    pool, foreign = populations(folder, number, "other ancestry", rng)
+    pool, foreign, position = populations(folder, number, "other ancestry", rng)
     effects = draw_effects(pool.shape[1], rng)
     z, unit = study(pool, effects, "quantitative", rng)
     associated = np.flatnonzero(np.abs(z) >= min(FLIPPED_Z, np.abs(z).max()))
@@ -43,8 +43,13 @@ def sources(folder: Path, number: int) -> Iterator[tuple[str, str, fl.Locus, np.
     cases = [(name, z, panel, none) for name, panel in panels.items()]
     for name, scores, panel, wrong in (*cases, (f"matched, {PANEL}, {FLIPS} flips", flipped, usual, flips)):
         for ld in ("genotypes", "matrix"):
-            yield name, ld, Simulated(scores, pool.mean(axis=0), np.flatnonzero(effects), panel).locus(ld), wrong
-    misdeclared = fl.Locus(z, ld=fl.GenotypeLD(usual), n=PEOPLE, statistic="score", in_sample=True)
+            yield (
+                name,
+                ld,
+                Simulated(scores, pool.mean(axis=0), np.flatnonzero(effects), panel, position).locus(ld),
+                wrong,
+            )
+    misdeclared = fl.Locus(z, ld=fl.GenotypeLD(usual.sum(axis=1)), n=PEOPLE, statistic="score", in_sample=True)
     yield f"matched, {PANEL}", "in-sample, wrongly", misdeclared, none
 
 

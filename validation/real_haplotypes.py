@@ -51,48 +51,53 @@ trait adds an effect at every variant, with a total χ² of {BACKGROUND_CHI2}; t
   suggests, and four times what is assumed of a bare matrix. This is the hard side.
 - **other ancestry**: the panel is all the people of another ancestry. A failed verdict is a right answer.
 
-LD is given as genotypes, with allele frequencies in the study and the panel; or as a bare matrix, with neither those
-nor the panel's size. A causal variant that does not vary in the panel is dropped, and still counts as one to find.
+LD is given as haplotypes or as genotypes, with positions and allele frequencies in the study and the panel; or as a
+bare matrix, with none of those, nor the panel's size. A causal variant that does not vary in the panel is dropped, and
+still counts as one to find.
 """
 
 
 @dataclass(frozen=True)
 class Simulated:
-    """A study's score statistics and the truth, with genotypes (people by variants) of a panel."""
+    """A study's score statistics and the truth, with a panel's alleles as people by 2 by variants."""
 
     z: np.ndarray
     frequency: np.ndarray
     causal: np.ndarray
     panel: np.ndarray
+    position: np.ndarray
 
     def locus(self, ld: str) -> fl.Locus:
-        """With LD as "genotypes" or as a bare "matrix"."""
+        """With LD as "haplotypes", as "genotypes" or as a bare "matrix"."""
+        genotypes = self.panel.sum(axis=1)
         if ld == "matrix":
             with np.errstate(invalid="ignore"):
-                return fl.Locus(z=self.z, ld=np.corrcoef(self.panel.T), n=PEOPLE, statistic="score")
-        variants = pl.DataFrame({"frequency": self.frequency, "panel_frequency": self.panel.mean(axis=0) / 2})
-        return fl.Locus(z=self.z, ld=fl.GenotypeLD(self.panel), n=PEOPLE, statistic="score", variants=variants)
+                return fl.Locus(z=self.z, ld=np.corrcoef(genotypes.T), n=PEOPLE, statistic="score")
+        variants = pl.DataFrame({"position": self.position, "frequency": self.frequency})
+        source = fl.GenotypeLD(genotypes) if ld == "genotypes" else fl.HaplotypeLD(self.panel.reshape(-1, len(self.z)))
+        return fl.Locus(z=self.z, ld=source, n=PEOPLE, statistic="score", variants=variants)
 
 
 @cache
 def read_region(path: Path) -> dict[str, np.ndarray]:
-    """By ancestry, alleles as people by 2 by variants, in order of position."""
+    """By ancestry, alleles as people by 2 by variants, in order of position; and the positions."""
     table = path.parents[1] / "integrated_call_samples_v3.20130502.ALL.panel"
     ancestry_of = {words[0]: words[2] for words in map(str.split, table.read_text().splitlines())}
     with closing(VCF(str(path))) as file:
         ancestry = np.array([ancestry_of[person] for person in file.samples])
-        alleles = np.stack([record.genotype.array()[:, :2].astype(np.int8) for record in file])
-    return {name: alleles[:, ancestry == name].transpose(1, 2, 0) for name in ANCESTRIES}
+        records = [(record.POS, record.genotype.array()[:, :2].astype(np.int8)) for record in file]
+    position, alleles = map(np.array, zip(*records, strict=True))
+    return {name: alleles[:, ancestry == name].transpose(1, 2, 0) for name in ANCESTRIES} | {"position": position}
 
 
 def paired(pool: np.ndarray, n_people: int, rng: np.random.Generator) -> np.ndarray:
-    """Genotypes of people who are random pairs of these haplotypes."""
+    """People who are random pairs of these haplotypes."""
     first, second = rng.integers(len(pool), size=(2, n_people))
-    return pool[first] + pool[second]
+    return np.stack([pool[first], pool[second]], axis=1)
 
 
-def populations(folder: Path, number: int, source: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For the locus with this number, the study's pool of haplotypes and the panel's genotypes."""
+def populations(folder: Path, number: int, source: str, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """For the locus with this number: the study's pool of haplotypes, the panel, and the positions."""
     paths = sorted(folder.glob("1kg_regions/*.vcf.gz"))
     region = read_region(paths[number // len(ANCESTRIES) % len(paths)])
     ancestry = ANCESTRIES[number % len(ANCESTRIES)]
@@ -104,7 +109,7 @@ def populations(folder: Path, number: int, source: str, rng: np.random.Generator
     common = np.flatnonzero(np.abs(people.mean(axis=(0, 1)) - 0.5) <= 0.5 - MIN_MAF)
     window = common[rng.integers(max(len(common) - WIDTH, 0) + 1) :][:WIDTH]
     pool = people[:, :, window].reshape(-1, len(window))
-    return pool, paired(pool, PANEL, rng) if source == "resampled" else others[:, :, window].sum(axis=1)
+    return pool, paired(pool, PANEL, rng) if source == "resampled" else others[:, :, window], region["position"][window]
 
 
 def draw_effects(n_variants: int, rng: np.random.Generator, strength: float | None = None) -> np.ndarray:
@@ -141,9 +146,10 @@ def simulate(folder: Path, n_loci: int, source: str, trait: str, strength: float
     """Loci with the same number have the same panel and causal variants, whatever the trait or the strength."""
     for number in range(n_loci):
         rng = np.random.default_rng(number)
-        pool, panel = populations(folder, number, source, rng)
+        pool, panel, position = populations(folder, number, source, rng)
         effects = draw_effects(pool.shape[1], rng, strength)
-        yield Simulated(study(pool, effects, trait, rng)[0], pool.mean(axis=0), np.flatnonzero(effects), panel)
+        z = study(pool, effects, trait, rng)[0]
+        yield Simulated(z, pool.mean(axis=0), np.flatnonzero(effects), panel, position)
 
 
 def score(loci: Sequence[Simulated], ld: str) -> dict[str, float]:
@@ -176,7 +182,7 @@ def print_head(*labels: str) -> None:
 def print_rows(loci: Sequence[Simulated], *labels: object) -> None:
     cells = "{sets} | {false_sets} ({unwarned}) | {several} | {coverage:.3f} | {power:.3f} | {precision:.3f} | "
     cells += "{true_pips} / {false_pips} | {pass} / {warn} / {fail}"
-    for ld in ("genotypes", "matrix"):
+    for ld in ("haplotypes", "genotypes", "matrix"):
         print(f"| {' | '.join(map(str, labels))} | {ld} | {cells.format_map(score(loci, ld))} |", flush=True)
 
 

@@ -203,7 +203,12 @@ def test_an_untested_twin_takes_half_and_is_listed(tmp_path):
     untested = pl.DataFrame({"ld_index": [len(lone)], "variant_id": ["twin"]})
     fit = fl.finemap(fl.Locus(z, ld=source, n=N, ld_index=np.arange(len(lone)), untested=untested, in_sample=True))
     fit.save(tmp_path / "out", report=False)
-    for result in (fit, fl.load(tmp_path / "out"), pickle.loads(pickle.dumps(fit)), fit.with_count_prior("poisson:0.5")):
+    for result in (
+        fit,
+        fl.load(tmp_path / "out"),
+        pickle.loads(pickle.dumps(fit)),
+        fit.with_count_prior("poisson:0.5"),
+    ):
         assert result.pip.max() == pytest.approx(0.5, abs=0.03)
         assert len(result.pip) == len(lone)
         assert result.untested.select("variant_id", "credible_set").rows() == [("twin", 1)]

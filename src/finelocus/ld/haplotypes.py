@@ -1,4 +1,4 @@
-"""LD from phased haplotypes, which can be weighted to a study's allele frequencies."""
+"""LD among haplotypes: given, weighted to a study's allele frequencies, or inferred from genotypes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from finelocus.ld.source import LDRows
 
 CALIBRATION_RIDGE = 0.3  # stands for the study's haplotypes that the panel lacks
 CALIBRATION_STEPS = 12
+PHASING_STEPS = 16
 LEAST_WEIGHT = 0.02  # of a haplotype, where 1 is even
 
 
@@ -50,6 +51,25 @@ def alleles(ld: LDRows, variants: Integers, n_haplotypes: int) -> Singles:
     bits = source.calls[source.stored[variants], : source.calls.shape[1] // 2].view(np.uint8)
     bits[source.scale[variants] < 0] ^= 255
     return np.unpackbits(bits, axis=1, count=n_haplotypes).astype(np.float32)
+
+
+def phased_row(ld: LDRows, variant: int, n_people: int) -> Floats:
+    """A variant's r among haplotypes, from whole genotypes: only double heterozygotes leave their phase to EM."""
+    source, copies = ld.source, 2 * n_people
+    once, twice = np.hsplit(source.calls, 2)
+    own = source.stored[variant]
+    one, two = once[own] & ~twice[own], twice[own]
+    with_one, with_two, others, own_others = (
+        np.bitwise_count(plane & mask).sum(axis=1, dtype=np.uint32)[source.stored].astype(np.float64)
+        for plane, mask in ((once, one), (twice, one), (once, two), (twice, two))
+    )
+    certain, doubtful = (with_two + others + own_others) / copies, (with_one - with_two) / copies
+    b = source.totals[source.stored] / (2 * n_people**0.5)
+    a, both = b[variant], certain + doubtful / 2
+    for _ in range(PHASING_STEPS):
+        together, apart = both * (1 - a - b + both), (a - both) * (b - both)
+        both = certain + doubtful * together / np.maximum(together + apart, 1e-30)
+    return (both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b)) * np.sign(source.scale * source.scale[variant])
 
 
 def calibrated_weights(haplotypes: Singles, frequency: Floats, importance: Floats) -> Singles:

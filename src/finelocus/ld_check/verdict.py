@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from finelocus.errors import InputError
-from finelocus.ld_check.ancestry import frequency_divergence, implied_divergence, mixture, panel_frequency, study_frequency
+from finelocus.ld_check.ancestry import (
+    frequency_divergence,
+    implied_divergence,
+    mixture,
+    panel_frequency,
+    study_frequency,
+)
 from finelocus.ld_check.comparison import LEAST_NOISE, Comparison
 from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, TOLERATED, likeness, opposed_share
 from finelocus.locus import Locus

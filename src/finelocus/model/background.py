@@ -59,12 +59,14 @@ def without_background(given: Scores, signals: Integers, variance: float) -> Sco
     return Scores(z, given.ld.plus(taken, -1), given.variance - (taken**2).sum(axis=0))
 
 
-def blurred(given: Scores, signals: Integers, blur: float) -> Scores:
-    """Equation 16: multiply the variance of all that the strong signals leave unexplained by ``blur``."""
-    kept, (factors, scores) = 1 / blur, _factors_at(given, signals)
+def blurred(given: Scores, signals: Integers, closeness: Floats, blur: float) -> Scores:
+    """Equation 16: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
+    factors, scores = _factors_at(given, signals)
+    kept = 1 / (1 + (blur - 1) * closeness)
+    root = np.sqrt(kept)
     return Scores(
-        kept * given.z + (1 - kept) * scores @ factors,
-        given.ld.take(np.arange(len(given.z)), np.sqrt(kept)).plus(factors, 1 - kept),
+        kept * given.z + (1 - kept) * (scores @ factors),
+        given.ld.take(np.arange(len(given.z)), root).plus(factors * root, -1).plus(factors, 1),
         kept * given.variance + (1 - kept) * (factors**2).sum(axis=0),
     )
 

@@ -63,7 +63,7 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
         scores = without_background(scores._replace(variance=scores.variance * usable), signals.places, variance)
     if len(signals.places):
         blur = 1 + BLUR_PER_VARIANCE * variance + BLUR_OF_PANEL * (1 - 1 / tempering)
-        scores = blurred(scores, signals.places, min(blur, MAX_BLUR))
+        scores = blurred(scores, signals.places, signals.closeness, min(blur, MAX_BLUR))
     kept = np.maximum(scores.variance, LEAST_INFORMATION)
     scale = usable / np.sqrt(kept)
     ld = scores.ld.take(np.arange(len(scale)), scale)
@@ -81,7 +81,7 @@ def _signals(study: CheckedStudy, panel: Panel | None) -> StrongSignals:
         plain = panel.plain()
         for place, effect in zip(known, np.linalg.solve(panel.ld.among(known), z), strict=True):
             outside += effect**2 * error_per_effect(plain.row(place, 0))
-    return strong_signals(study.z, study.ld, study.information, panel, outside)
+    return strong_signals(study, panel, outside)
 
 
 def _inflation(study: CheckedStudy, signals: StrongSignals) -> Inflation:

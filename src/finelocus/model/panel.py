@@ -12,16 +12,16 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import HaplotypeLD, LDRows
-from finelocus.ld.haplotypes import alleles, calibrated_weights
+from finelocus.ld.haplotypes import alleles, calibrated_weights, phased_row
 from finelocus.ld_check.ancestry import frequency_divergence, panel_frequency, study_frequency
 from finelocus.locus import Locus
 
 UNSEEN_COPIES = 0.25  # of the rarer allele, added to the panel in no LD with the other variant
-EMPTY_CELL = 0.5  # haplotypes that a cell counts for at least, in the error of a table
-BARE_NOISE = 0.7  # over B and times 1 - r²: the variance of r where no frequency is known
+EMPTY_CELL = 1.0  # haplotypes that a cell counts for at least, in the error of a table
+BARE_NOISE = 0.5  # over B and times 1 - r²: the variance of r where no frequency is known
 CALIBRATION_BP = 50_000  # over which a variant's say in the haplotypes' weights falls by a factor of e
 WEIGHTED_BP, WEIGHTED_GAIN = 150_000, 0.55  # likewise for the share of the error that the weights remove
-WORTH_WEIGHTING = 0.1  # variance that a signal's LD must add to z
+WORTH_COUNTING = 0.1  # variance that a signal's error must add to z, for its haplotypes to be weighted or inferred
 MAX_WEIGHTED_CELLS = 1 << 23
 DISTANCE_STEP_BP = 20_000  # the decay of LD is learnt in bands that start so wide, and grow by √2
 DISTANT_LD = 0.45  # the least mean r² of a band, over its chance r²
@@ -44,7 +44,8 @@ class Panel:
     ld: LDRows
     noise: float  # 1 / B, for B people
     drift: float  # F_ST from the study
-    n_haplotypes: int  # 0 unless it is phased
+    n_people: int  # 0 unless it is whole genotypes or haplotypes, with no covariates
+    phased: bool
     position: Floats
     frequency: Floats
     study_frequency: Floats
@@ -63,9 +64,10 @@ class Panel:
         own, study = (np.where(sign > 0, f[variants], 1 - f[variants]) for f in (own, study))
         own, study = (np.where((f > 0) & (f < 1), f, np.nan) for f in (own, study))
         usable, drift = _usable_frequencies(study, own, locus.panel_size or 1 / noise)
-        haplotypes = 2 * (locus.panel_size or 0) * isinstance(locus.source, HaplotypeLD)
+        people = locus.panel_size or 0 if len(ld.source.calls) and not len(ld.source.factors) else 0
+        phased = isinstance(locus.source, HaplotypeLD)
         own = np.where(np.isnan(own), study, own)
-        return cls(ld.take(variants, sign), noise, drift, haplotypes, position[variants], own, usable)
+        return cls(ld.take(variants, sign), noise, drift, people, phased, position[variants], own, usable)
 
     def without_study_frequencies(self) -> Panel:
         return replace(self, study_frequency=np.full(len(self.ld), np.nan))
@@ -91,8 +93,8 @@ class Panel:
         """Equations 8 and 9."""
         sampling, own, target = self.noise / 2, self.frequency, self.study_frequency
         noise, left = sampling + self.drift, 1.0
-        if chi2 * noise > WORTH_WEIGHTING and self.n_haplotypes and len(self.ld.source.calls):
-            r, own, left = self._weighted(c, r)
+        if counted := self.n_people > 0 and chi2 * noise > WORTH_COUNTING:
+            r, own, left = self._weighted(c, r) if self.phased else (phased_row(self.ld, c, self.n_people), own, left)
         raked = ~np.isnan(target + target[c])
         rarer = np.minimum(np.minimum(own, 1 - own), min(own[c], 1 - own[c]))
         table = _table(own[c] * own + r * _spread(own[c], own), own[c], own)
@@ -103,20 +105,21 @@ class Panel:
         before, after = (1 / (1 / (cells + EMPTY_CELL * noise)).sum(axis=0) for cells in (table, _table(both, a, b)))
         variance = after * np.maximum(after / before, 1) / spread**2 * left
         variance += ~raked * r**2 * (1 - r**2) / (4 * rarer * (1 - rarer))  # from the margins
-        unphased = 0 if self.n_haplotypes else np.minimum(2 * variance, 1) * sampling
-        return r, variance * noise + unphased
+        of_phase = 0 if self.phased else variance if counted else (1 - r**2) ** 2
+        return r, variance * noise + of_phase * sampling
 
     def _weighted(self, c: int, r: Floats) -> tuple[Floats, Floats, Floats | float]:
         """r and the frequencies once the haplotypes are weighted around a signal, and the share of error left."""
+        count = 2 * self.n_people
         distance, target = np.abs(self.position - self.position[c]), self.study_frequency
         near = np.flatnonzero(distance < 3 * WEIGHTED_BP)
-        near = near[np.argsort(distance[near], kind="stable")][: MAX_WEIGHTED_CELLS // self.n_haplotypes]
+        near = near[np.argsort(distance[near], kind="stable")][: MAX_WEIGHTED_CELLS // count]
         used = (distance[near] < 3 * CALIBRATION_BP) & ~np.isnan(target[near])
         if not used.any() or np.isnan(target[c]):
             return r, self.frequency, 1.0
-        haplotypes, importance = alleles(self.ld, near, self.n_haplotypes), np.exp(-distance[near] / CALIBRATION_BP)
+        haplotypes, importance = alleles(self.ld, near, count), np.exp(-distance[near] / CALIBRATION_BP)
         weights = calibrated_weights(haplotypes[used], target[near[used]], importance[used])
-        carriers = weights * alleles(self.ld, np.array([c]), self.n_haplotypes)[0]
+        carriers = weights * alleles(self.ld, np.array([c]), count)[0]
         r, own, left = r.copy(), self.frequency.copy(), np.ones(len(r))
         own[near], own[c] = (haplotypes @ weights).clip(1e-6, 1 - 1e-6), carriers.sum()
         r[near] = ((haplotypes @ carriers - own[c] * own[near]) / _spread(own[c], own[near])).clip(-1, 1)

@@ -15,6 +15,7 @@ from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
 from finelocus.ld_check.quality import SIGNAL_CHI2
 from finelocus.model.panel import Panel, Row
+from finelocus.model.study import CheckedStudy
 
 MAX_SIGNALS = 30
 MIN_VARIANCE = 0.05  # of a signal, beyond those before it
@@ -48,6 +49,7 @@ class StrongSignals:
     noisy: Floats  # and with the error
     shared: Floats  # the part of ``noisy`` that follows the LD
     inflation: Floats  # of the variance of a variant that is in no LD with the signals: equation 11
+    closeness: Floats  # each variant's largest r² with a signal
 
     def discounted(self, ld: LDRows) -> Scores:
         """Equation 12."""
@@ -68,19 +70,20 @@ def error_per_effect(row: Row) -> Floats:
     return CAUTION * row.variance / np.maximum(1 - row.estimate**2, 1e-3)
 
 
-def strong_signals(z: Floats, ld: LDRows, intact: Floats, panel: Panel | None, outside: Floats) -> StrongSignals:
-    """Take signals one by one, while the next stands out from the noise of those before it.
+def strong_signals(study: CheckedStudy, panel: Panel | None, outside: Floats) -> StrongSignals:
+    """Take tested variants one by one, while the next stands out from the noise of those before it.
 
-    ``intact`` is the share of each variant's LD that is as in the panel, after completion and conditioning. ``outside``
-    is the error that comes from signals that were conditioned away. Without a ``panel`` the LD is exact.
+    Without a ``panel`` the LD is exact. ``outside`` is the error that comes from signals that were conditioned away.
     """
-    size, stray = len(z), STRAY * panel.noise if panel else 0.0
+    z, ld, size, tested = study.z, study.ld, len(study.z), study.variants < len(study.locus)
+    intact = study.information  # the share of a variant's LD that completion and conditioning leave as in the panel
+    stray = STRAY * panel.noise if panel else 0.0
     places, scores, weights, effects = list[int](), list[float](), list[float](), np.empty(0)
     loadings = plain = rows = errors = np.empty((0, size))
     residual, excess, (left, plain_left, unlinked) = z, outside, np.ones((3, size))
     while True:
         noisy = left + excess * (unlinked + stray) + ROUNDING
-        chi2 = np.where(np.minimum(left, plain_left) > MIN_VARIANCE, residual**2 / noisy, 0)
+        chi2 = np.where(tested & (np.minimum(left, plain_left) > MIN_VARIANCE), residual**2 / noisy, 0)
         c = int(chi2.argmax())
         if chi2[c] < SIGNAL_CHI2 or len(places) == MAX_SIGNALS:
             break
@@ -107,7 +110,7 @@ def strong_signals(z: Floats, ld: LDRows, intact: Floats, panel: Panel | None, o
     shared = left + (1 - INDEPENDENT) * excess * np.minimum(unlinked, left)
     signals = StrongSignals(
         np.array(places, np.int64), np.array(scores), np.array(weights), loadings, plain, residual, left, noisy, shared,
-        1 + excess,
+        1 + excess, 1 - unlinked,
     )  # fmt: skip
     return _with_ranks_restored(signals, rows, effects, errors) if panel and places else signals
 

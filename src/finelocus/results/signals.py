@@ -20,6 +20,8 @@ MIN_PURITY = 0.5
 MIN_ALTERNATIVE = 0.02  # the probability of one that is named
 MIN_PROBABILITY = 0.1  # of a signal that is reported without being genome-wide significant
 TAIL = 0.02  # of a partial set's probability, on members that are not listed
+MIN_STANDING_IN = 0.01  # of the draws, in which proxies are causal instead of the rest of a signal
+UNLINKED_R = 0.2
 GROUPING_DRAWS = 512
 TIE = 1e-6  # within which two variants' r is 1 and their z the same
 WEAK_Z = 3.29  # two-sided p = 0.001
@@ -76,7 +78,7 @@ class Candidates:
     variants: Integers  # rows of the input
     z: Floats  # as fitted, but for the user's effect allele
     ld: Singles
-    group: Integers  # the position here of the first variant in each one's signal
+    group: Integers  # the position here of the variant that leads each one's signal
     draws: Integers  # the evidence's draws, by position here; -1 for any other variant
 
     @classmethod
@@ -86,11 +88,9 @@ class Candidates:
         place[variants] = np.arange(len(variants))
         present = np.zeros((len(variants) + 1, GROUPING_DRAWS), np.uint8)
         present[place[evidence.resampled(counts, GROUPING_DRAWS)], np.arange(GROUPING_DRAWS)[:, None]] = 1
-        group = np.empty(len(variants), np.int64)
-        group_variants(
-            ld, counts @ evidence.inclusion[:, variants], present, present.sum(axis=1, dtype=np.int64), group
-        )
-        return cls(variants, z, ld, group, place[evidence.draws])
+        group, hits = np.empty(len(variants), np.int64), present.sum(axis=1, dtype=np.int64)
+        group_variants(ld, counts @ evidence.inclusion[:, variants], present.copy(), hits, group)
+        return cls(variants, z, ld, _mended(group, ld, present[:-1] > 0), place[evidence.draws])
 
     @cached_property
     def _crowded(self) -> Integers:
@@ -155,6 +155,28 @@ class Candidates:
             if strength.max() < GENOME_WIDE_Z:
                 return peaks
             peaks.append(int(strength.argmax()))
+
+
+def _mended(group: Integers, ld: Singles, present: Flags) -> Integers:
+    """Mend what merging by leaders gets wrong when two variants together can pass for a third.
+
+    A probable signal takes its close proxies from improbable ones, where they stand in for it. It loses the variants
+    that came in through others, and are in no LD with its lead.
+    """
+    places, drawn = np.arange(len(group)), np.flatnonzero(present.any(axis=1))
+    held = np.zeros(present.shape, bool)
+    np.logical_or.at(held, group[drawn], present[drawn])
+    probable = held.mean(axis=1) >= 0.5
+    for lead in np.flatnonzero(probable):
+        proxies = (np.abs(ld[lead]) >= MIN_PURITY) & ~probable[group]
+        if np.mean(present[proxies].any(axis=0) & ~held[lead]) >= MIN_STANDING_IN:
+            group = np.where(proxies, lead, group)
+    # A variant that has lost its leader, or is in no LD with it, follows the first such variant of its group.
+    while (astray := (group[group] != group) | (np.abs(ld[places, group]) < UNLINKED_R) & (group != places)).any():
+        first = np.full(len(group), len(group))
+        np.minimum.at(first, group[astray], places[astray])
+        group = np.where(astray, first[group], group)
+    return group
 
 
 @dataclass(frozen=True, eq=False)
