@@ -1,7 +1,7 @@
 import polars as pl
 
 from finelocus.doubts import Doubt
-from finelocus.pipeline.doubts import scan_doubts
+from finelocus.pipeline.doubts import by_kind, scan_doubts
 
 
 def test_each_kind_is_told_once_worst_first_with_its_loci():
@@ -37,3 +37,8 @@ def test_each_kind_is_told_once_worst_first_with_its_loci():
         ("other", "At weak: Mine"),
         ("reading", "At strong: Mended"),
     ]
+
+
+def test_a_doubt_of_many_genes_is_told_once():
+    own = {f"G{gene}": [Doubt(f"G{gene} has outliers.", "outliers")] for gene in range(7)}
+    assert by_kind(own, 600) == ["At 7 of the 600 loci (G0, G1, G2, G3, G4 and 2 more), as at G0: G0 has outliers."]

@@ -60,7 +60,7 @@ class PeopleTable:
                     f"{self.name}: {column} has outliers ({len(far):,}, such as {far[0]:g}) that hold most of its "
                     "variance, so rare variants of those people may pass for signals. "
                     "If they mean 'missing', write NA.",
-                    "phenotype",
+                    "outliers",
                 )
             )
         return numbers
@@ -95,7 +95,9 @@ class PeopleTable:
     def _read_as_missing(self, numbers: Floats, code: float, column: str) -> None:
         count, why = np.sum(numbers == code), "as in PLINK" if code in (0, -9) else "being far from all the others"
         self.warnings.append(
-            Doubt(f"{self.name}: {count:,} values of {code:.0f} in {column} were read as missing, {why}.", "phenotype")
+            Doubt(
+                f"{self.name}: {count:,} values of {code:.0f} in {column} were read as missing, {why}.", "missing_code"
+            )
         )
         numbers[numbers == code] = np.nan
 

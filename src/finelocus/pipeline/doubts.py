@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from finelocus.doubts import Doubt, ranked
-from finelocus.doubts.kinds import Weight
 
 MAX_NAMED = 5
 MIN_LOCI_TO_LEARN = 50
@@ -57,18 +56,26 @@ def scan_doubts(fitted: pl.DataFrame, own: Mapping[str, Sequence[Doubt]], unmapp
             "sets miss it. The report and unmapped.tsv list them."
         )
         found.append(Doubt(text, "associated_dropped"))
-    groups: dict[tuple[str, Weight, str], dict[str, Doubt]] = {}
     # A locus with no sign of a signal has no conclusion for its own doubts to change.
-    for name in loci.filter((pl.col("n_significant") > 0) | (pl.col("n_credible_sets") > 0))["locus"]:
-        for doubt in own[name]:
-            if doubt.kind not in (*_OF_TABLES, "associated_dropped"):
-                unclassed = doubt if doubt.kind == "other" else ""  # these have nothing in common, so each stands alone
-                groups.setdefault((doubt.kind, doubt.weight, unclassed), {}).setdefault(name, doubt)
+    names = loci.filter((pl.col("n_significant") > 0) | (pl.col("n_credible_sets") > 0))["locus"].to_list()
+    told = (*_OF_TABLES, "associated_dropped")
+    rest = {name: [doubt for doubt in own[name] if doubt.kind not in told] for name in names}
+    return ranked(found + by_kind(rest, len(loci)))
+
+
+def by_kind(own: Mapping[str, Sequence[Doubt]], n_loci: int) -> list[Doubt]:
+    """One doubt for each kind and weight, which names its loci and has the words of the first."""
+    groups: dict[tuple[str, ...], dict[str, Doubt]] = {}
+    for name, doubts in own.items():
+        for doubt in doubts:
+            unclassed = doubt if doubt.kind == "other" else ""  # these have nothing in common, so each stands alone
+            groups.setdefault((doubt.kind, doubt.weight, unclassed), {}).setdefault(name, doubt)
+    found = []
     for examples in groups.values():
         first, doubt = next(iter(examples.items()))
         as_at = f", as at {first}" * (len(set(examples.values())) > 1)
-        found.append(doubt.about(f"At {_named(list(examples), len(loci))}{as_at}"))
-    return ranked(found)
+        found.append(doubt.about(f"At {_named(list(examples), n_loci)}{as_at}"))
+    return found
 
 
 def few_loci(n_loci: int) -> str | None:

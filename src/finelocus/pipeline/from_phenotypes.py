@@ -1,14 +1,17 @@
 """Plan a scan of molecular traits that were measured in the genotyped people."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from finelocus.doubts import ranked
 from finelocus.errors import InputError
 from finelocus.io.ld import GenotypeSource
 from finelocus.io.phenotypes import read_people_table
 from finelocus.io.region import Region
+from finelocus.pipeline.doubts import by_kind
 from finelocus.pipeline.from_statistics import unplaced_traits
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.places import read_cis_windows
@@ -46,15 +49,18 @@ def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome:
         raise InputError("Covariates were named, but no file of them was given. Give --covariates.")
     people.write_parquet(work / f"{PEOPLE}.parquet")
 
-    loci = []
+    loci, of_traits = [], {}
+    warnings += table.warnings
     for batch, members in enumerate(batched(windows)):
-        values = pl.DataFrame({window.name: table.trait(window.name) for window in members})
-        values.write_parquet(work / f"{batch_name(batch)}.parquet")
+        values = {}
+        for window in members:
+            own = replace(table, warnings=[])
+            values[window.name], of_traits[window.name] = own.trait(window.name), ranked(own.warnings)
+        pl.DataFrame(values).write_parquet(work / f"{batch_name(batch)}.parquet")
         loci += [locus_row(window, batch) for window in members]
     notes = [f"The traits are from {table.name}, with the covariates: {', '.join(used) or 'none'}."]
-    return ScanLayout(
-        pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), notes=notes, warnings=warnings + table.warnings
-    )
+    warnings += by_kind(of_traits, len(windows))
+    return ScanLayout(pl.DataFrame(loci, schema=LOCI_SCHEMA, orient="row"), notes=notes, warnings=warnings)
 
 
 def _is_wanted(window: Region, settings: ScanSettings) -> bool:
