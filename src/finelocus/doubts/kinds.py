@@ -11,10 +11,10 @@ BY_WEIGHT: dict[Weight, tuple[str, ...]] = {
         *("not_converged", "count_limit"),
     ),
     "caution": (
-        *("ld_doubtful", "ld_blocks", "associated_dropped", "untested", "linked_signals", "conditional_signal"),
-        *("prior_dependent", "no_set", "not_measured", "small_panel", "ld_origin", "uneven_sample", "sample_size"),
-        *("strand", "people", "outliers", "missing_code", "overlap", "analysis", "count_prior", "effect_prior"),
-        *("weights", "direction", "build", "wide_region", "dropped", "other"),
+        *("ld_doubtful", "ld_blocks", "associated_dropped", "no_set", "untested", "linked_signals"),
+        *("conditional_signal", "prior_dependent", "not_measured", "small_panel", "ld_origin", "uneven_sample"),
+        *("sample_size", "strand", "people", "outliers", "missing_code", "overlap", "analysis", "count_prior"),
+        *("effect_prior", "weights", "direction", "build", "wide_region", "dropped", "other"),
     ),
     "note": ("reading",),
 }
