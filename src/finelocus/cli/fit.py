@@ -10,6 +10,7 @@ import click
 from finelocus.cli import options as shared
 from finelocus.cli.console import announce_compilation, progress
 from finelocus.cli.options import PATH, Options
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ FOR_INDIVIDUALS = ("covariates", "covariate_names", "sample_map")
     "--covariate-names", multiple=True, callback=shared.listed, metavar="NAME,...", help="Use only these covariates."
 )
 @click.option("--sample-map", type=PATH, metavar="FILE", help="Pairs the genotypes' ids with those of the tables.")
+@click.option("--enrichment", type=PATH, metavar="DIR", help="A scan with --annotations, whose enrichments to apply.")
+@shared.annotations
+@click.option("--trait-positions", type=PATH, metavar="FILE", help="For 'distance', if that scan lacks the trait.")
 def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -> None:
     """Fine-map one locus.
 
@@ -51,6 +55,8 @@ def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -
     from finelocus.saving import check_destination
 
     settings, saving = shared.fit_options(options), shared.save_options(options)
+    if options["enrichment"] is None:
+        _refuse(options, ("annotations", "trait_positions"), "needs --enrichment: a scan that learnt from annotations.")
     check_destination(out, report=options["report"])
     with progress("Reading") as status:
         locus = (_read_individuals if options["phenotype"] else _read_statistics)(sumstats, ld, options)
@@ -99,6 +105,11 @@ def _fit(locus: Locus, settings: dict[str, Any], options: Options) -> Fit:
         settings = settings | {"effect_prior": _estimated_prior(locus, settings, options["r"] or 1)}
     elif options["r"] is not None:
         settings = settings | {"effect_prior": shared.effect_prior(options, prepare(locus)[0].n)}
+    if options["enrichment"] is not None:
+        from finelocus.pipeline.apply_enrichment import finemap_annotated
+
+        settings = settings | {name: options[name] for name in ("annotations", "trait", "trait_positions")}
+        return finemap_annotated(locus, options["enrichment"], **settings)
     return finemap(locus, **settings)
 
 
@@ -108,5 +119,8 @@ def _estimated_prior(locus: Locus, settings: dict[str, Any], r: float) -> PiMOM:
 
     estimate = estimate_tau(locus, count_prior=settings["count_prior"], r=r, seed=settings["seed"])
     locus.provenance["tau_estimate"] = {"tau": estimate.tau, "interval": estimate.interval}
-    (locus.provenance["notes"] if estimate.determined else locus.warnings).append(estimate.note)
+    if estimate.determined:
+        locus.provenance["notes"].append(estimate.note)
+    else:
+        locus.warnings.append(Doubt(estimate.note, "effect_prior"))
     return estimate.prior

@@ -25,7 +25,7 @@ _NEED_STATISTICS = ("n", "cases", "reference_size", "weights", "min_info", "colu
 
 def lay_out_phenotypes(files: Mapping[str, str], settings: ScanSettings, genome: Genome, work: Path) -> ScanLayout:
     """Write the people's covariates, and each batch's traits, under ``work``."""
-    record = settings.record() | {"regions": files.get("regions")}
+    record = settings.record() | {"regions": files.get("regions"), "weights": settings.locus.weights_column}
     if unused := [name for name in (*_NEED_STATISTICS, "regions") if record[name]]:
         raise InputError(f"--{unused[0].replace('_', '-')} is for summary statistics. Leave it out with --phenotypes.")
     positions = files.get("trait_positions", files["phenotypes"])

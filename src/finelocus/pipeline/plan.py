@@ -29,7 +29,8 @@ PLAN = "plan.json"
 NUMBER = "__locus__"  # in a batch of statistics, the column that gives each row's locus
 MAX_BATCH = 64  # traits that share one read of the genotypes
 BATCH_WIDTHS = 3  # the span of a batch at most, in widths of its first locus
-RESULT_FOLDERS = "fits", "variants", "failed"
+RESULT_FOLDERS = "fits", "variants", "failed", "even"
+EXCERPTS = "excerpts"  # the folder of the weights and annotations within the loci
 MAX_TAU_LOCI = 200  # from which τ is learned
 LOCI_SCHEMA = {
     **dict.fromkeys(("locus", "chromosome"), pl.String),
@@ -136,6 +137,22 @@ class Plan:
 
     def is_done(self, number: int) -> bool:
         return zipfile.is_zipfile(self.fit_file(number))
+
+    def first_pass_file(self, number: int) -> Path:
+        return self.work / "even" / f"{number}.npz"
+
+    @property
+    def enrichment_file(self) -> Path:
+        return self.work / "enrichment.json"
+
+    @property
+    def is_learning(self) -> bool:
+        """Whether it has annotations, and is still in the pass under even weights from which it learns them."""
+        return "annotations" in self.record and not self.enrichment_file.exists()
+
+    def has_had_turn(self, number: int) -> bool:
+        """Whether the present pass has nothing more to do for a locus."""
+        return self.first_pass_file(number).exists() if self.is_learning else self.is_done(number)
 
     def __repr__(self) -> str:
         return f"Plan({len(self.loci):,} loci in {self.n_batches:,} batches, in {self.folder})"

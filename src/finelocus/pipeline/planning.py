@@ -23,6 +23,7 @@ from finelocus.pipeline.from_statistics import lay_out_statistics
 from finelocus.pipeline.genome import genomes_of, stamped
 from finelocus.pipeline.lock import locked
 from finelocus.pipeline.plan import PLAN, RESULT_FOLDERS, STATE, Folder, Paths, Plan, is_scan, region_of
+from finelocus.pipeline.set_aside import prior_files, set_aside
 from finelocus.pipeline.settings import ScanSettings, ScanStudy, by_study, of_all_studies
 from finelocus.prepare.provenance import describe_input
 from finelocus.priors.count import CountPrior
@@ -31,7 +32,11 @@ from finelocus.saving.records import REPORT
 from finelocus.saving.write import JOINT_TABLES, TABLES
 
 KIND = "scan"
-OUTPUTS = (*(f"{name}.tsv" for name in ("loci", *TABLES, *JOINT_TABLES, "unmapped", "learned_prior")), STORE, REPORT)
+OUTPUTS = (
+    *(f"{name}.tsv" for name in ("loci", *TABLES, *JOINT_TABLES, "unmapped", "learned_prior", "enrichment")),
+    STORE,
+    REPORT,
+)
 FILES = ("phenotypes", "covariates", "sample_map", "trait_positions", "regions", "keep", "ld_variants")
 MAX_STUDIES = 100
 
@@ -81,6 +86,7 @@ def _names(given: Sequence[str] | None, files: list[dict[str, str]], each: list[
 def _planned(studies: list[ScanStudy], folder: Path, overwrite: bool) -> Plan:
     make_ready(folder, overwrite)
     files = list(dict.fromkeys(pair for study in studies for pair in study.files.items()))
+    files += prior_files(studies[0].settings)
     if clash := next((path for _, path in files if path in {str(folder / name) for name in OUTPUTS}), None):
         raise InputError(f"{clash} is an input, and would be overwritten. Choose another folder.")
     genomes = genomes_of(studies)
@@ -113,12 +119,13 @@ def _planned(studies: list[ScanStudy], folder: Path, overwrite: bool) -> Plan:
             layout = lay_out_phenotypes(first.files, first.settings, genomes[0], work)
         else:
             layout = lay_out_statistics(studies, genomes, work)
+        kept = set_aside(studies, genomes[0], layout, work)
         tables = {name: part for name, part in vars(layout).items() if isinstance(part, pl.DataFrame)}
         for name, table in tables.items():
             table.write_parquet(work / f"{name}.parquet")
         facts = {name: part for name, part in vars(layout).items() if name not in tables}
         facts["warnings"] = [doubt.record for doubt in ranked([*layout.warnings, *first.settings.count_prior.warnings])]
-        return request | facts | {"ld_inputs": ld_inputs(layout.loci), "origin": None}
+        return request | facts | kept | {"ld_inputs": ld_inputs(layout.loci), "origin": None}
 
     return new_plan(folder, lay_out, lambda plan: {"background": shared_background(plan, genomes[0])})
 
@@ -141,7 +148,7 @@ def clear_partial(*folders: Path) -> None:
 def resumable(old: Plan, new: Mapping[str, Any], *, more_ld_allowed: bool = False) -> bool:
     """Whether the plan serves the new request. If it does not, and it has results, refuse to discard them."""
     change = _difference(old.record, new, more_ld_allowed)
-    if change and any(old.work.glob("fits/*.zip")):
+    if change and (any(old.work.glob("fits/*.zip")) or any(old.work.glob("even/*.npz"))):
         raise InputError(
             f"{old.folder} holds the results of another scan: {change}. "
             "Choose another folder, or discard them with --overwrite."

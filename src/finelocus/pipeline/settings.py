@@ -16,6 +16,7 @@ from finelocus.io.output import json_text
 from finelocus.io.region import Region
 from finelocus.model.correlation import checked_correlation
 from finelocus.model.likelihood import Background
+from finelocus.prepare.annotations import annotation_specs
 from finelocus.prepare.options import LocusOptions
 from finelocus.priors.checks import positive, whole
 from finelocus.priors.count import CountPrior, as_count_prior
@@ -56,6 +57,7 @@ class ScanSettings:
     engine: MCMC | Enumerate | None = None
     seed: int = 0
     sensitivity: bool = True
+    annotations: Sequence[str] | None = None
     names: Sequence[str] = ()  #: of the studies of a joint scan
     ancestries: bool = False
     sharing: float | None = None
@@ -69,6 +71,7 @@ class ScanSettings:
                 for name in ("window_bp", "max_width_bp", "cis_window_bp")
             },
             count_prior=as_count_prior(self.count_prior),
+            annotations=annotation_specs(self.annotations) or None,
             background=checked_background(self.background),
             region=self.region and str(Region.parse(self.region)),
             coverage=positive(self.coverage, "coverage", below=1),

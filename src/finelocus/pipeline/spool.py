@@ -44,7 +44,7 @@ class Spool:
         self.sample = VariantSample()  #: filled only in a joint scan
         folder.mkdir()
         options, unseen = settings.locus, set(settings.locus.condition_on)
-        extra = [options.weights] if options.weights else []
+        extra = [options.weights_column] if options.weights_column else []
         chunks = iter_sumstats(
             path, region=settings.region, columns=settings.columns, trait=settings.trait, extra_columns=extra
         )

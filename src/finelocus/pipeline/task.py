@@ -5,16 +5,18 @@ from __future__ import annotations
 import hashlib
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from finelocus.analysis.tau import log_likelihood_curve
+from finelocus.arrays import Floats
 from finelocus.fitting.joint import finemap_ancestries, finemap_traits
 from finelocus.fitting.single import finemap
 from finelocus.locus import Locus
 from finelocus.model.study import prepare
+from finelocus.pipeline.annotated import Annotator, first_pass_engine
 from finelocus.pipeline.genome import genomes_of
 from finelocus.pipeline.learn import TAU_FACTORS
 from finelocus.pipeline.plan import Plan, region_of
@@ -27,6 +29,7 @@ from finelocus.priors.effect import PiMOM
 from finelocus.results.details import QUANTILES, Details
 from finelocus.results.evidence import MAX_MASS_AT_CAP
 from finelocus.results.fit import Fit
+from finelocus.results.settings import Enumerate
 from finelocus.simulate import simulate_study
 
 LIKELY = 0.5  # the probability of a signal
@@ -38,6 +41,7 @@ class Fitter:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.settings = plan, plan.settings
         self.readers = [Reader(plan, place, genome) for place, genome in enumerate(genomes_of(plan.studies))]
+        self._annotator = Annotator(plan) if "annotations" in plan.record else None
 
     def run(self, number: int) -> dict[str, float]:
         """Return the seconds that each stage took."""
@@ -46,7 +50,15 @@ class Fitter:
         if result is None:
             loci = {place: reader.locus(number) for place, reader in enumerate(self.readers) if reader.has(number)}
             clock.lap("read LD")
-            result = self._fitted(loci, locus_seed(self.settings.seed, row))
+            fitted = partial(self._fitted, loci, locus_seed(self.settings.seed, row))
+            if self._annotator is None:
+                result = fitted()
+            elif self.plan.is_learning:
+                self._annotator.keep(number, fitted(rough=True))
+                clock.lap("first pass")
+                return clock.seconds
+            else:
+                result = self._annotator.second_pass(number, None if self.settings.names else loci[0].variants, fitted)
         fit = whole_fit(result)
         clock.lap("fit")
         significant = bool((np.abs(fit.inputs["z"].to_numpy()) > self.settings.threshold_z).any())
@@ -64,10 +76,13 @@ class Fitter:
         clock.lap("effects and tables")
         return clock.seconds
 
-    def _fitted(self, loci: dict[int, Locus], seed: int) -> Result:
+    def _fitted(self, loci: dict[int, Locus], seed: int, weights: Floats | None = None, rough: bool = False) -> Result:
         """``loci`` are by study, for those that have variants here."""
         settings, effect_prior, first = self.settings, self.settings.effect_prior, next(iter(loci.values()))
         options: dict[str, Any] = {"coverage": settings.coverage, "engine": settings.engine, "seed": seed}
+        options["weights"] = weights
+        if rough and not isinstance(settings.engine, Enumerate):
+            options["engine"] = first_pass_engine(settings.engine)
         options["count_prior"] = self._count_prior(max(int(locus.used.sum()) for locus in loci.values()))
         shared = self.plan.record.get("background")
         options["background"] = shared["variance"] if shared else settings.background
@@ -95,6 +110,8 @@ class Fitter:
 
     def _reweighted(self, number: int) -> Result | None:
         if self._origin is None or not self._origin.is_done(number) or self.plan.record["origin"]["refit"]:
+            return None
+        if self._annotator:  # its PIPs under even weights would be those of the earlier count prior
             return None
         earlier = stored_fit(self._origin, number, self.readers)
         result = earlier.reweighted(self._count_prior(whole_fit(earlier).evidence.cap))

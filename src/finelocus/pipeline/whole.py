@@ -79,6 +79,8 @@ def scan(
         As for :func:`finemap`. Either prior may be ``"learned"``, which takes a first pass under the default.
     background
         As for :func:`finemap`, but ``"estimate"`` gives all the loci of a single study one estimate.
+    annotations
+        BED files, tables by variant (FILE or FILE:COLUMN,...) and ``"distance"``, from which to learn prior weights.
     r, sensitivity
         The shape of the default piMOM prior, and whether to try each locus under other priors.
     ancestries, names, sharing, presence, trait_correlation

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.arrays import Singles
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.annotations import Spans, VariantTable, files_of, is_track, split_columns, track_name
 from finelocus.io.builds import build_in_name, build_of_positions
@@ -25,7 +26,7 @@ from finelocus.matching.match import identities
 from finelocus.prepare.excerpt import Excerpt, Reach
 
 DISTANCE = "distance"
-KNOTS_KB = (1, 10, 30, 100, 300, 1000)  # the log weight is linear in log distance between these, and flat beyond
+KNOTS_KB = (0.1, 1, 10, 30, 100, 300, 1000)  # the log weight is linear in log distance between these, and flat beyond
 DISTANCE_NAMES = [f"{DISTANCE}_{near}kb_vs_{far}kb" for near, far in pairwise(KNOTS_KB)]
 MAX_ANNOTATIONS = 1000
 TRACKS = "tracks.parquet"
@@ -53,7 +54,7 @@ class Annotations:
     tables: list[Excerpt]
     has_distance: bool
     varying: list[bool] = field(default_factory=list)  #: by name: whether it varies within the loci
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Doubt] = field(default_factory=list)
 
     @classmethod
     def read(
@@ -77,7 +78,7 @@ class Annotations:
                 fault = f"{table.path}: {listed} {'is' if len(constant) == 1 else 'are'} constant within the loci"
                 if not any(own):
                     raise InputError(f"{fault}, so nothing can be learnt. List unannotated variants too, with 0.")
-                warnings.append(f"{fault}, and so left out.")
+                warnings.append(Doubt(f"{fault}, and so left out.", "weights"))
         names = _distinct(labels + [(DISTANCE, name) for name in DISTANCE_NAMES if DISTANCE in specs])
         if len(names) > MAX_ANNOTATIONS:
             raise InputError(f"{len(names):,} annotations are over the limit of {MAX_ANNOTATIONS:,}. Give fewer.")
