@@ -24,7 +24,7 @@ AS_GIVEN = (
     *("ld", "region", "columns", "trait", "ld_variants", "keep", "r", "coverage", "seed", "overwrite", "sensitivity"),
     "background",
     *("p_threshold", "window_bp", "max_width_bp", "keep_mhc", "regions", "cis_window_bp", "trait_positions"),
-    *("phenotypes", "covariates", "covariate_names", "sample_map"),
+    *("phenotypes", "covariates", "covariate_names", "sample_map", "annotations"),
 )
 
 
@@ -59,7 +59,7 @@ planning = shared.together(
         "--trait-positions", type=PATH, metavar="FILE", help="Each molecular trait's chromosome and position."
     ),
     _distance("--cis-window-bp", 1_000_000, "The reach of a trait's locus on each side of its position."),
-    *(shared.study, shared.reading, shared.priors, shared.engine, joining),
+    *(shared.study, shared.reading, shared.annotations, shared.priors, shared.engine, joining),
     click.option("--sensitivity/--no-sensitivity", default=True, help="Whether to try each locus under other priors."),
 )
 merging = shared.together(
@@ -120,6 +120,8 @@ def plan(out: Path, **options: Any) -> None:
     say(f"{made.loci['batch'].count():,} loci to fit, in {made.n_batches:,} batches. Run each part, then merge:")
     suggest("scan", "run", out, "--part", 1, "--parts", max(min(made.n_batches, 100), 1))
     suggest("scan", "merge", out)
+    if made.is_learning:
+        say("With annotations, run every part twice: the second pass can begin only once all have made the first.")
 
 
 @click.command("run")
@@ -139,6 +141,8 @@ def run(folder: Path, part: int | None, parts: int | None, **options: Any) -> No
         outcomes = run_scan(planned, progress=count, **share | _run_options(options))
     failed = {planned.loci["locus"][outcome.number]: outcome.failure for outcome in outcomes if outcome.failure}
     say(f"Loci: {len(outcomes) - len(failed):,} fitted, {len(failed):,} failed.")
+    if planned.is_learning:
+        say("That was the first pass. Run this part again once every other part has made its own.")
     _exit_if_failed(failed)
 
 
@@ -242,6 +246,11 @@ def _finish(result: Scan, out: Path) -> None:
     if summary["background"]:
         say(background_note(summary["background"]))
     _show_learned(summary["learned"])
+    if summary["enrichment"] and summary["enrichment"]["used"]:
+        say(summary["enrichment"]["note"])
+        ranked = result.table("enrichment")
+        ranked = ranked.sort(ranked["log_enrichment"].abs() / ranked["se"], descending=True).head(MAX_SHOWN)
+        show_table(("annotation", "log enrichment", "se"), [(a, f"{g:.2f}", f"{e:.2f}") for a, g, e in ranked.rows()])
     say(f"The results are in {out}.")
     warn(summary["warnings"])
     _exit_if_failed(result.failed)

@@ -16,6 +16,7 @@ from finelocus.io.coloc_store import STORE, write_store
 from finelocus.io.genes import read_genes
 from finelocus.io.output import Staging, column_types, read_table, staged, write_table, write_whole
 from finelocus.pipeline import learn
+from finelocus.pipeline.annotated import Annotator
 from finelocus.pipeline.background import background_note
 from finelocus.pipeline.doubts import few_loci, scan_doubts, why_no_loci
 from finelocus.pipeline.findings import FINDINGS_SCHEMA
@@ -70,9 +71,13 @@ def _stage_results(plan: Plan, stage: Staging, report: bool, all_variants: bool)
     write_store(stage.path(STORE), _signal_rows(loci, fits))
     tables = {"loci": loci, "unmapped": _unmapped(plan, loci, findings)}
     tables["learned_prior"], learned = _learned(plan, findings)
+    enrichment = None
+    if "annotations" in plan.record and not plan.is_learning:
+        annotator = Annotator(plan)
+        tables["enrichment"], enrichment = annotator.table(), annotator.summary()
     for name, table in tables.items():
         stage.write(f"{name}.tsv", table)
-    stage.summary = _summary(plan, loci, tables["unmapped"], findings) | {"learned": learned}
+    stage.summary = _summary(plan, loci, tables["unmapped"], findings, enrichment) | {"learned": learned}
     stage.summary["all_variants"] = all_variants
     stage.summary["columns"] = {name: column_types(table) for name, table in (tables | blank).items()}
     if report:
@@ -164,8 +169,12 @@ def _learned(plan: Plan, findings: dict[int, Any]) -> tuple[pl.DataFrame, dict[s
     }
 
 
-def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: dict[int, Any]) -> dict[str, Any]:
+def _summary(
+    plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: dict[int, Any], enrichment: dict[str, Any] | None
+) -> dict[str, Any]:
     record, general = plan.record, ranked(plan.record["warnings"])
+    if enrichment and not enrichment["used"]:
+        general.append(Doubt(enrichment["note"], "weights"))
     own = {locus["locus"]: [d for d in ranked(locus["doubts"]) if d not in general] for locus in findings.values()}
     doubts = ranked([*scan_doubts(loci.filter(status=OK), own, unmapped), *general])
     if loci.is_empty() and record["sumstats"]:
@@ -180,6 +189,7 @@ def _summary(plan: Plan, loci: pl.DataFrame, unmapped: pl.DataFrame, findings: d
         "trait_correlation": record.get("trait_correlation"),
         "inputs": record["inputs"] + record["ld_inputs"],
         "background": record.get("background"),
+        "enrichment": enrichment,
         "notes": record["notes"] + ([background_note(record["background"])] if record.get("background") else []),
         "warnings": warnings_among(doubts),
         "doubts": [doubt.record for doubt in doubts],
@@ -199,6 +209,8 @@ def _report(plan: Plan, tables: dict[str, pl.DataFrame], stage: Staging, fits: F
         credible_sets=read_table(stage.path("credible_sets.tsv"), summary["columns"]["credible_sets"]),
         learned_prior=tables["learned_prior"],
         n_learned=learned["n_loci"],
+        enrichment=tables.get("enrichment"),
+        enrichment_note=summary["enrichment"] and summary["enrichment"]["note"],
         notes=[*summary["notes"], *filter(None, (tau, learned["caution"]))],
         warnings=[doubt for doubt in ranked(summary["doubts"]) if doubt.kind != "no_loci"],  # its headline
         threshold=plan.settings.threshold,

@@ -18,10 +18,12 @@ from finelocus.io.sumstats import Sumstats
 from finelocus.locus import Locus
 from finelocus.pipeline.from_phenotypes import PEOPLE
 from finelocus.pipeline.genome import Genome, stamped
-from finelocus.pipeline.plan import NUMBER, Plan, batch_name, region_of
+from finelocus.pipeline.plan import EXCERPTS, NUMBER, Plan, batch_name, region_of
 from finelocus.prepare.build import build_locus
+from finelocus.prepare.excerpt import Excerpt
 from finelocus.prepare.individuals import Regressions
 from finelocus.prepare.provenance import describe_input
+from finelocus.prepare.weights import weighted
 
 MIN_SHARED_MATCH = 0.5  # of positions; with fewer, variants may have to be sought by id beyond the batch's span
 
@@ -78,7 +80,8 @@ class Reader:
             sumstats = Sumstats(rows, **(about if self.study.name is None else about[self._place]))
             locus = build_locus(sumstats, source, replace(options, condition_on=known))
         self._verify(source)
-        return locus
+        weights = self.plan.record.get("weights")
+        return weighted(locus, Excerpt(**weights), self.plan.work / EXCERPTS) if weights else locus
 
     @cached_property
     def _genome(self) -> Genome:

@@ -15,6 +15,7 @@ from finelocus.sensitivity.spread import Sensitivity
 
 #: The same in every scan, whatever its input holds.
 INPUT_COLUMNS = ("beta", "se", "n", "weight", "neg_log10_p", "frequency", "maf", "info", "panel_frequency")
+EVEN_COLUMNS = ("pip_even", "credible_set_even")  # in a scan with annotations
 VARIANT_TABLES = ("variants", "study_variants")  # whose files may hold only the variants that matter
 MAX_CONFIGURATIONS = 20  # listed for each locus; its Fit has more
 MIN_LISTED_PIP = 0.01
@@ -56,10 +57,11 @@ def lead_row(fit: Fit) -> int:
 def _listed(variants: pl.DataFrame, fit: Fit, all_variants: bool) -> pl.DataFrame:
     """In the columns of every scan. Unless all are wanted: the lead, and those in a set, probable or flagged."""
     if not all_variants:
+        pip = np.maximum(fit.pip, fit.inputs["pip_even"].to_numpy()) if "pip_even" in fit.inputs.columns else fit.pip
         sets = [credible_set.members for credible_set in fit.credible_sets]
         others = [lead_row(fit), *(flag.variant for flag in fit.ld_check.flagged)]
-        variants = variants[np.unique(np.concatenate([np.flatnonzero(fit.pip >= MIN_LISTED_PIP), others, *sets]))]
-    first, own = (*tables.FIRST_COLUMNS, *INPUT_COLUMNS), set(fit.inputs.columns)
+        variants = variants[np.unique(np.concatenate([np.flatnonzero(pip >= MIN_LISTED_PIP), others, *sets]))]
+    first, own = (*tables.FIRST_COLUMNS, *INPUT_COLUMNS), set(fit.inputs.columns) - set(EVEN_COLUMNS)
     blank = pl.Series(dtype=pl.Float64).clear(len(variants))
     names = [*first, *(name for name in variants.columns if name not in first and name not in own)]
     return pl.DataFrame({name: variants.get_column(name, default=blank) for name in names})

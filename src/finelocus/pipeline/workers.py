@@ -74,7 +74,7 @@ class Pool:
         """Fit some loci in turn, and record those that fail."""
         for number in numbers:
             try:
-                outcome = Outcome(number) if self.plan.is_done(number) else self._scheduled(number).result()
+                outcome = Outcome(number) if self.plan.has_had_turn(number) else self._scheduled(number).result()
             except CancelledError:
                 return
             except (ProcessExpired, BrokenExecutor) as error:
@@ -117,7 +117,7 @@ class Pool:
 
 def record(plan: Plan, outcome: Outcome) -> Outcome:
     """Keep the reason for a failure where the merge will find it. A locus whose result was stored has not failed."""
-    if outcome.failure is None or plan.is_done(outcome.number):
+    if outcome.failure is None or plan.has_had_turn(outcome.number):
         plan.failure_file(outcome.number).unlink(missing_ok=True)
         return Outcome(outcome.number, None, outcome.seconds)
     write_whole(plan.failure_file(outcome.number), outcome.failure.encode(errors="replace"))
