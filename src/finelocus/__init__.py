@@ -38,6 +38,7 @@ _HOMES = {
     "Sensitivity": "sensitivity",
     "colocalise": "export.colocalisation",
     "export_results": "export",
+    "finemap_annotated": "pipeline.apply_enrichment",
     "load_scan": "pipeline",
     "reprior_scan": "pipeline",
     "Scan": "pipeline",

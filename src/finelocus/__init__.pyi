@@ -22,6 +22,7 @@ from finelocus.pipeline import Scan as Scan
 from finelocus.pipeline import load_scan as load_scan
 from finelocus.pipeline import reprior_scan as reprior_scan
 from finelocus.pipeline import scan as scan
+from finelocus.pipeline.apply_enrichment import finemap_annotated as finemap_annotated
 from finelocus.prepare.individuals import read_individuals as read_individuals
 from finelocus.prepare.read import read_locus as read_locus
 from finelocus.prepare.read import reread as reread

@@ -110,10 +110,10 @@ def null_fit():
 
 @pytest.fixture(scope="session")
 def thinned_fit():
-    """The cause, rs5, has no statistic, and nor has one proxy of a weak signal that is far from it."""
+    """The cause, rs5, has no statistic, and nor has one proxy of a second signal."""
     ld = np.eye(60)
     ld[:12, :12], ld[12:24, 12:24] = ar1(12, 0.97), ar1(12, 0.97)
-    z = 10 * ld[5] + 4 * ld[17]
+    z = 10 * ld[5] + 7 * ld[17]
     z[[5, 18]] = np.nan
     variants = pl.select(variant_id=pl.format("rs{}", pl.int_range(60)))
     return fl.finemap(fl.Locus(z=z, ld=ld, n=50_000, in_sample=True, variants=variants))

@@ -175,7 +175,7 @@ class Fit:
     @cached_property
     def signals(self) -> list[Signal]:
         """Every signal, with its probability and, where it has no credible set, the reason."""
-        return self.candidates.signals(self.evidence, self.posterior, self.settings.coverage)
+        return self.candidates.signals(self.evidence, self.posterior, self.settings.coverage, self.pip)
 
     @property
     def credible_sets(self) -> list[CredibleSet]:
@@ -202,7 +202,7 @@ class Fit:
                 float(posterior[i]),
             )
             for i in np.argsort(-posterior, kind="stable")
-            if self._log_prior[counts[i]] > -np.inf
+            if self._log_prior[counts[i]] + details.configuration_log_bf[i] > -np.inf
         ]
 
     @cached_property

@@ -109,13 +109,16 @@ class Candidates:
         """P(the signal holds a causal variant | data)."""
         return min(float(posterior.counts @ self.probability_by_count(evidence, group)), 1.0)
 
-    def signals(self, evidence: Evidence, posterior: Posterior, coverage: float) -> list[Signal]:
-        """Every signal that is at all probable, and every significant peak that those leave unexplained."""
+    def signals(self, evidence: Evidence, posterior: Posterior, coverage: float, own_pip: Floats) -> list[Signal]:
+        """Every signal that is at all probable, and every significant peak that those leave unexplained.
+
+        Sets grow by the ``posterior``, which counts untested proxies in. They are listed, and led, by ``own_pip``.
+        """
         pip, crowded = posterior.pip[self.variants], self._crowded
         weight = evidence.draw_share[crowded] * posterior.counts[evidence.draw_counts[crowded]]
-        growth = _Growth(self, pip, self.draws[crowded], weight)
+        growth = _Growth(self, pip, own_pip, self.draws[crowded], weight)
         groups = np.flatnonzero(np.bincount(self.group, pip) >= MIN_PROBABILITY)
-        pure = {int(group): growth.grow(self.group == group) for group in groups}
+        pure = {int(group): growth.best(self.group == group) for group in groups}
         # Signals are numbered by the coverage that they can reach, so numbers have no gaps and do not depend on it.
         ranked = sorted(pure, key=lambda g: (-min(pure[g][1][0, -1], 0.995), -abs(self.z[pure[g][0][0]])))
         chances = {g: self.probability(evidence, posterior, g) for g in ranked}
@@ -126,7 +129,7 @@ class Candidates:
                 leads[group], pure[group] = peak, growth.grow(self.group == group)
                 chances[group] = self.probability(evidence, posterior, group)
         signals = []
-        for number, (group, lead) in enumerate(leads.items(), 1):
+        for number, (group, first) in enumerate(leads.items(), 1):
             best, reason, alternatives = growth.cut(*pure[group], coverage), None, list[CredibleSet]()
             if best.coverage < coverage:
                 best, alternatives = growth.main_part(*pure[group]), growth.alternatives(group, pure[group][0])
@@ -134,8 +137,9 @@ class Candidates:
                 reason = f"its probability, {shown}, is below the coverage of {coverage:.0%}"
                 if chances[group] >= coverage:
                     reason = f"its {coverage:.0%} set would be impure, with members in LD of |r| under {MIN_PURITY}"
-            conditional = self._conditional_z([other for other in given if other != lead])[lead]
-            found, strengths = None if reason else best, (float(self.z[lead]), float(conditional))
+            conditional = self._conditional_z([other for other in given if other != first])
+            lead = int(np.argmax(self.variants == best.lead)) if group in ranked else first
+            found, strengths = None if reason else best, (float(self.z[lead]), float(conditional[lead]))
             row, chance = int(self.variants[lead]), chances[group]
             signals.append(Signal(number, group, row, chance, found, reason, best, *strengths, tuple(alternatives)))
         return signals
@@ -185,6 +189,7 @@ class _Growth:
 
     candidates: Candidates
     pip: Floats
+    own_pip: Floats  # by row of the input
     draws: Integers
     weight: Floats
 
@@ -195,6 +200,17 @@ class _Growth:
         rank = np.empty(len(self.pip) + 1, np.int64)
         taken = grow_set(self.candidates.ld, order, self.pip, self.draws, self.weight, MIN_PURITY, rank, path)
         return order[:taken], path[:, :taken]
+
+    def best(self, among: Flags) -> tuple[Integers, Floats]:
+        """The most probable pure set. The top variant may be a stray, in weak LD with those that hold the signal."""
+        best = last = self.grow(among)
+        left = among.copy()
+        while True:
+            left[last[0]] = False
+            if self.pip[left].sum() <= best[1][0, -1]:
+                return best
+            last = self.grow(left)
+            best = max(best, last, key=lambda grown: grown[1][0, -1])
 
     def main_part(self, order: Integers, path: Floats) -> CredibleSet:
         """The set less the tail of variants that add next to nothing."""
@@ -209,7 +225,7 @@ class _Growth:
             left[order] = False
             if path[0, -1] >= MIN_ALTERNATIVE:
                 found.append(self.main_part(order, path))
-        return found
+        return sorted(found, key=lambda alternative: -alternative.coverage)
 
     def cut(self, order: Integers, path: Floats, coverage: float) -> CredibleSet:
         """The shortest set on the path that reaches the coverage and splits no tie, or else the whole path."""
@@ -222,4 +238,7 @@ class _Growth:
         same_z = np.abs(np.abs(z[later]) - abs(z[last])) <= TIE * abs(z[last])
         tied = (self.pip[later] >= self.pip[last] * (1 - TIE)) | (same_z & (np.abs(ld[last, later]) > 1 - 10 * TIE))
         size += int(np.flatnonzero(tied)[-1]) + 1 if tied.any() else 0
-        return CredibleSet(self.candidates.variants[order[:size]], float(path[0, size - 1]), float(path[1, size - 1]))
+        rows = self.candidates.variants[order[:size]]
+        return CredibleSet(
+            rows[np.argsort(-self.own_pip[rows], kind="stable")], float(path[0, size - 1]), float(path[1, size - 1])
+        )

@@ -35,4 +35,4 @@ class Untested:
 
     def borrowed(self, counts: Floats, n_input: int) -> Floats:
         """The part of each input variant's probability that belongs to those for which it stands in."""
-        return np.bincount(self.stand_in, self.pip(counts), n_input)
+        return np.bincount(self.stand_in, self.pip(counts), n_input).astype(float)
