@@ -12,8 +12,8 @@ from finelocus.model.strong_signals import Scores, StrongSignals
 
 MIN_VARIANTS, MIN_SEGMENTS = 500, 50  # for a background to be estimated; a segment has as many variants as the LD score
 SCORED_ROWS = 32  # from which the mean LD score is taken
-STANDARD_ERRORS = 0.0  # that are taken off an estimate
-SHARE = 0.5
+STANDARD_ERRORS = 0.5  # that are taken off an estimate
+SHARE = 0.5  # of it: a real background is sparse, and its larger effects are better fitted as signals
 ROUNDS, ROWS_PER_ROUND = 2, 48  # of LD, from which its leading eigenvectors are found
 MIN_EIGENVALUE = 0.02  # among those rows
 MIN_SHRINKAGE = 0.03  # of an eigenvector that is kept
@@ -28,13 +28,13 @@ class Inflation(NamedTuple):
 
     @property
     def variance(self) -> float:
-        """The least v that the excess calls for. With none, its own variance is 2 Σ ℓ."""
+        """Equation 17. Without a background, the variance of the excess is 2 Σ ℓ."""
         surplus = self.excess - STANDARD_ERRORS * np.sqrt(2 * self.ld_score)
         return float(SHARE * surplus / self.ld_score) if surplus > 0 and self.segments >= MIN_SEGMENTS else 0.0
 
 
 def inflation_of(signals: StrongSignals, ld: LDRows, usable: Integers, noise: float) -> Inflation:
-    """Equation 15, over the ``usable`` variants that the strong signals leave mostly unexplained."""
+    """The sums of equation 17, over the ``usable`` variants that the strong signals leave mostly unexplained."""
     free = usable[signals.left[usable] > 0.5]
     if len(free) < MIN_VARIANTS:
         return Inflation(0.0, 0.0, 0.0)
@@ -49,7 +49,7 @@ def inflation_of(signals: StrongSignals, ld: LDRows, usable: Integers, noise: fl
 
 
 def without_background(given: Scores, signals: Integers, variance: float) -> Scores:
-    """Equation 14: z becomes (I + vR)⁻¹z and R becomes R(I + vR)⁻¹."""
+    """Equation 16: z becomes (I + vR)⁻¹z and R becomes R(I + vR)⁻¹."""
     factors, scores = _leading_factors(given, signals)
     values, vectors = np.linalg.eigh((factors @ factors.T).astype(np.float64))
     shrinkage = variance * values / (1 + variance * values)
@@ -60,7 +60,7 @@ def without_background(given: Scores, signals: Integers, variance: float) -> Sco
 
 
 def blurred(given: Scores, signals: Integers, closeness: Floats, blur: float) -> Scores:
-    """Equation 16: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
+    """Equation 18: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
     factors, scores = _factors_at(given, signals)
     kept = 1 / (1 + (blur - 1) * closeness)
     root = np.sqrt(kept)

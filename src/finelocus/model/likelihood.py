@@ -18,7 +18,7 @@ Background = float | Literal["estimate"]
 
 # Effects too small to be found change which of a signal's proxies looks best. The variance that they add to the
 # contrasts among proxies is so many times the background's, and so much more where a panel's noise hides them.
-BLUR_PER_VARIANCE, BLUR_OF_PANEL, MAX_BLUR = 300.0, 1.5, 2.5
+BLUR_PER_VARIANCE, BLUR_OF_PANEL, MAX_BLUR = 500.0, 0.8, 3.0
 NEAR_BP = 100_000
 LEAST_INFORMATION = 1e-3
 
@@ -62,7 +62,7 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
     if variance:
         scores = without_background(scores._replace(variance=scores.variance * usable), signals.places, variance)
     if len(signals.places):
-        blur = 1 + BLUR_PER_VARIANCE * variance + BLUR_OF_PANEL * (1 - 1 / tempering)
+        blur = 1 + BLUR_PER_VARIANCE * variance + BLUR_OF_PANEL * (tempering - 1)
         scores = blurred(scores, signals.places, signals.closeness, min(blur, MAX_BLUR))
     kept = np.maximum(scores.variance, LEAST_INFORMATION)
     scale = usable / np.sqrt(kept)

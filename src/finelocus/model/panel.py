@@ -24,7 +24,7 @@ WEIGHTED_BP, WEIGHTED_GAIN = 150_000, 0.55  # likewise for the share of the erro
 WORTH_COUNTING = 0.1  # variance that a signal's error must add to z, for its haplotypes to be weighted or inferred
 MAX_WEIGHTED_CELLS = 1 << 23
 DISTANCE_STEP_BP = 20_000  # the decay of LD is learnt in bands that start so wide, and grow by √2
-DISTANT_LD = 0.45  # the least mean r² of a band, over its chance r²
+DISTANT_LD = 0.6  # the least mean r² of a band, over its chance r²
 # The prior on r within a band: the weights of three normals, and their variances as multiples of its mean r², plus.
 SHARES, SPREADS, YOUNG_HAPLOTYPE = np.array([[0.92, 0.075, 0.005], [0.6, 10, 10], [0, 0, 0.3]])[..., None]
 
@@ -90,7 +90,7 @@ class Panel:
         return Row(plain, estimate, variance)
 
     def _from_tables(self, c: int, r: Floats, chi2: float) -> tuple[Floats, Floats]:
-        """Equations 8 and 9."""
+        """Equations 10 and 11."""
         sampling, own, target = self.noise / 2, self.frequency, self.study_frequency
         noise, left = sampling + self.drift, 1.0
         if counted := self.n_people > 0 and chi2 * noise > WORTH_COUNTING:
@@ -155,7 +155,7 @@ def _with_margins(table: Floats, a: Floats, b: Floats) -> Floats:
 
 
 def _shrunk(r: Floats, variance: Floats, offset: Floats) -> tuple[Floats, Floats]:
-    """Equation 10: the posterior mean and variance of r, under a prior that decays as the signal's own LD does."""
+    """Equation 12: the posterior mean and variance of r, under a prior that decays as the signal's own LD does."""
     band, mean = (2 * np.log2(1 + np.abs(offset) / DISTANCE_STEP_BP)).astype(int), np.zeros(len(r))
     for side in offset >= 0, offset < 0:
         if side.any():

@@ -48,11 +48,11 @@ class StrongSignals:
     left: Floats  # the residual's variance if the LD is right
     noisy: Floats  # and with the error
     shared: Floats  # the part of ``noisy`` that follows the LD
-    inflation: Floats  # of the variance of a variant that is in no LD with the signals: equation 11
+    inflation: Floats  # of the variance of a variant that is in no LD with the signals: equation 13
     closeness: Floats  # each variant's largest r² with a signal
 
     def discounted(self, ld: LDRows) -> Scores:
-        """Equation 12."""
+        """Equation 14."""
         kept = self.left / self.noisy
         plain_left = np.maximum(1 - (self.plain_loadings**2).sum(axis=0), ROUNDING)
         scale = np.sqrt(np.minimum(self.left / plain_left, 1) * kept * self.shared / self.noisy)
@@ -125,7 +125,7 @@ def _contradicted(row: Row, z: Floats, lead: int, intact: Floats) -> bool:
 
 
 def _with_ranks_restored(signals: StrongSignals, rows: Floats, effects: Floats, errors: Floats) -> StrongSignals:
-    """Equation 13. Which of a signal's proxies has the larger z does not depend on their LD with each other.
+    """Equation 15. Which of a signal's proxies has the larger z does not depend on their LD with each other.
 
     So a proxy's own signal's error is not charged to it. Instead its r moves towards the one that its z implies, until
     its residual is no more surprising than it would have been.
