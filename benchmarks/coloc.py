@@ -1,4 +1,4 @@
-"""Time and memory of `finelocus coloc`, from files to table, beside a loop over coloc.bf_bf and gpu-coloc on the CPU.
+"""CPU time and memory of `finelocus coloc`, from files to table, beside a loop over coloc.bf_bf and gpu-coloc.
 
     python benchmarks/coloc.py [--scale 1] [--rscript PATH] [--gpu-coloc PATH]
 
@@ -98,8 +98,8 @@ def ours(folder: Path, scale: float, layout: str) -> tuple[float, pl.DataFrame]:
         pl.scan_parquet(folder / "part*.parquet").sink_parquet(molecular)
     cost = cost_of(*FINELOCUS, "coloc", gwas, molecular, "--out", folder / "out", "--no-report", "--overwrite")
     pairs = pl.read_csv(folder / "out/coloc.tsv", separator="\t", null_values="NA", infer_schema_length=None)
-    row(f"finelocus, {layout}", scale, f"{len(pairs):,}", f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}")
-    return cost.seconds, pairs
+    row(f"finelocus, {layout}", scale, f"{len(pairs):,}", f"{cost.cpu_seconds:.1f}", f"{cost.megabytes:,.0f}")
+    return cost.cpu_seconds, pairs
 
 
 def r_loop(folder: Path, pairs: pl.DataFrame, rscript: str) -> tuple[float, float]:
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--rscript", default=shutil.which("Rscript"))
     parser.add_argument("--gpu-coloc", default=shutil.which("gpu-coloc"))
     options = parser.parse_args()
-    heading("Colocalisation, from files to table", "Tool", "Scale", "Pairs", "Seconds", "Peak MB")
+    heading("Colocalisation, from files to table", "Tool", "Scale", "Pairs", "CPU seconds", "Peak MB")
     with tempfile.TemporaryDirectory() as name:
         folder, small = Path(name), min(PEER_SCALE, options.scale)
         write_blocks(folder / "gwas.zip", blocks(0, *GWAS))
@@ -134,9 +134,9 @@ def main() -> None:
             write_for_gpu_coloc(folder / "b", small, MOLECULAR)
             words = "--dir1", folder / "a", "--dir2", folder / "b", "--results", folder / "gpu.tsv", "--p12", 5e-6
             cost = cost_of(options.gpu_coloc, "--run", *words, "--CPU")
-            row("gpu-coloc", small, f"{len(pairs):,}", f"{cost.seconds:.1f}", f"{cost.megabytes:,.0f}")
+            row("gpu-coloc", small, f"{len(pairs):,}", f"{cost.cpu_seconds:.1f}", f"{cost.megabytes:,.0f}")
             found = len((folder / "gpu.tsv").read_text().splitlines()) - 1, (pairs["h4"] >= 0.8).sum()
-            ratios.append(f"gpu-coloc takes {cost.seconds / ours_small:.1f} times as long.")
+            ratios.append(f"gpu-coloc takes {cost.cpu_seconds / ours_small:.1f} times as long.")
             ratios.append("It has {} pairs with H4 of 0.8 or more, and finelocus {}.".format(*found))
         seconds, pairs = ours(folder, options.scale, "store")
         if options.rscript:

@@ -18,7 +18,7 @@ import os, subprocess, sys, time
 start = time.perf_counter()
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
 _, status, usage = os.wait4(child.pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -27,6 +27,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 class Cost:
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def cpu_seconds(task, *arguments) -> float:
@@ -36,7 +37,7 @@ def cpu_seconds(task, *arguments) -> float:
 
 
 def cost_of(*command, **environment) -> Cost:
-    """The wall time and peak memory of a command."""
+    """The wall time, peak memory and CPU time of a command."""
     words = [sys.executable, "-S", "-c", METER, *map(str, command)]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:

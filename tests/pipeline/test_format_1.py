@@ -33,6 +33,14 @@ def test_it_opens_whole(old):
         assert fit.sensitivity().table.equals(old.table("sensitivity").filter(locus=name).drop("locus"))
 
 
+def test_it_can_be_colocalised(old, tmp_path):
+    pairs = fl.colocalise(old.folder, old, out=tmp_path / "coloc")
+    own = pairs.filter(pl.col("locus_a") == pl.col("locus_b"), pl.col("signal_a") == pl.col("signal_b"))
+    assert set(own["lead_a"]) >= set(old.table("credible_sets")["lead"])
+    assert own["h4"].min() > 0.9
+    assert set(own["direction"]) == {1}
+
+
 def test_it_can_be_repriored_and_exported_but_not_continued(old, tmp_path):
     new = fl.reprior_scan(old.folder, "poisson:0.8", tmp_path / "new")
     for name in old.loci["locus"]:

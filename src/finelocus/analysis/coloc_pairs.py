@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ MIN_SAME = 1e-7  # the chance that two signals' variants coincide, below which n
 UNSURE_STRAND = 1e-15  # the weight of an A/T or C/G SNP's vote on direction, where the studies' strands differ
 COUNT, SUM_A, SUM_B, PRODUCT, ALL_A, ALL_B = range(6)
 WINDOW = ("chromosome", "start", "end")
+_ALLELES = "effect_allele", "other_allele"
 _CHROMOSOME_BITS = 40
 
 
@@ -31,73 +32,92 @@ class Compared(NamedTuple):
 
 def overlapping(windows: pl.DataFrame, others: pl.DataFrame) -> Flags:
     """Whether each window meets any of the others. Both have the columns WINDOW; a window with no place meets all."""
+    if others.is_empty():
+        return np.zeros(len(windows), bool)
+    own, theirs = on_one_axis(windows, others)
+    return meets(*own, *theirs)
+
+
+def on_one_axis(windows: pl.DataFrame, others: pl.DataFrame) -> tuple[Integers, Integers]:
+    """For each table, its starts and its ends with the chromosomes laid end to end. All are 0 if any has no place."""
     both = pl.concat([windows.select(WINDOW), others.select(WINDOW)], how="vertical_relaxed")
-    if others.is_empty() or any(both.null_count().row(0)):
-        return np.full(len(windows), not others.is_empty())
-    shift = both["chromosome"].rank("dense").to_numpy().astype(np.int64) << _CHROMOSOME_BITS
-    start, end, size = shift + both["start"].to_numpy(), shift + both["end"].to_numpy(), len(windows)
-    return _meets(start[:size], end[:size], start[size:], end[size:])
+    edges = np.zeros((2, len(both)), np.int64)
+    if not any(both.null_count().row(0)):
+        shift = both["chromosome"].rank("dense").to_numpy().astype(np.int64) << _CHROMOSOME_BITS
+        edges += shift + both["start"].to_numpy(), shift + both["end"].to_numpy()
+    return edges[:, : len(windows)], edges[:, len(windows) :]
 
 
-def _meets(start: Integers, end: Integers, other_start: Integers, other_end: Integers) -> Flags:
+def meets(start: Integers, end: Integers, other_start: Integers, other_end: Integers) -> Flags:
+    """Whether each interval meets any of the others."""
     order = np.argsort(other_start)
     reach = np.append(np.iinfo(np.int64).min, np.maximum.accumulate(other_end[order]))
     return reach[np.searchsorted(other_start[order], end, "right")] >= start
 
 
-def is_placed(block: SignalBlock) -> bool:
-    return not any(block.signals.select(WINDOW).null_count().row(0))
-
-
 def compare_blocks(a: SignalBlock, b: SignalBlock) -> Compared:
-    """Every pair of signals whose windows overlap. ``same`` is the chance that independent draws from the two agree."""
-    placed = is_placed(a) and is_placed(b)
-    pairs = _pairs(a, b) if placed else np.argwhere(np.ones((len(a.signals), len(b.signals))))
-    near_a, near_b = (
-        _rows_within(own, other) if placed else np.arange(len(own.variants)) for own, other in ((a, b), (b, a))
-    )
+    """Every pair of signals whose windows overlap. Each block lies within one chromosome.
+
+    This runs for each pair of blocks, so it keeps to arrays, and leaves the work on columns to ``pair_table``.
+    """
+    placed = a.is_placed and b.is_placed
+    (start_a, end_a), (start_b, end_b) = (_windows(block, placed) for block in (a, b))
+    partners = [np.flatnonzero((start_b <= end) & (end_b >= start)) for start, end in zip(start_a, end_a, strict=True)]
+    own, other = np.arange(len(partners)).repeat(list(map(len, partners))), np.concatenate(partners)
+    near_a = np.flatnonzero(meets(a.positions, a.positions, start_b, end_b))
+    near_b = np.flatnonzero(meets(b.positions, b.positions, start_a, end_a))
     matches = match_variants(a.variants[near_a], b.variants[near_b], by="position" if placed else "id")
-    matches = matches.with_columns(
-        first=near_a[matches["first"].to_numpy()], second=near_b[matches["second"].to_numpy()]
+    in_a, turn, matched = np.full(len(b.variants), -1), np.zeros(len(b.variants)), near_b[matches["second"].to_numpy()]
+    in_a[matched] = near_a[matches["first"].to_numpy()]
+    unsure = matches["palindromic"].to_numpy() & matches["flipped"].any()
+    turn[matched] = matches["sign"].to_numpy() * np.where(unsure, UNSURE_STRAND, 1)
+
+    sums, top, share = np.zeros((len(own), 6)), np.full((len(own), TOP), -1), np.zeros((len(own), TOP))
+    pairs, scratch = np.column_stack([own, other]), np.empty(len(in_a), np.float32)
+    _sum_pairs(pairs, a.weights, b.weights, a.spans, b.spans, in_a, scratch, sums, top, share)
+    columns = {"n_shared": sums[:, COUNT].astype(np.int64), "product": sums[:, PRODUCT]}
+    columns |= _by_members(a, b, pairs, in_a, turn, top[:, 0])
+    columns |= _side("a", a, own, (start_b[other], end_b[other]), sums[:, [COUNT, SUM_A, ALL_A]])
+    columns |= _side("b", b, other, (start_a[own], end_a[own]), sums[:, [COUNT, SUM_B, ALL_B]])
+    for rank, rows in enumerate(np.maximum(top.T, 0)):
+        columns |= {f"variant{rank}": a.variants["variant_id"][rows], f"share{rank}": share[:, rank]}
+    columns |= {name: a.variants[name][np.maximum(top[:, 0], 0)] for name in _ALLELES}
+    return Compared(pl.DataFrame(columns), len(matches), min(len(near_a), len(near_b)))
+
+
+def pair_table(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """Join the tables of ``compare_blocks``, each with its ``block_a`` and ``block_b``.
+
+    ``same`` is the chance that independent draws from the two signals agree.
+    """
+    side = SIGNALS | {"chromosome": pl.String} | dict.fromkeys(("start", "end", "owner", "block"), pl.Int64)
+    side |= dict.fromkeys(("top", "part", "measured"), pl.Float64) | {"is_measured": pl.Boolean, "inside": pl.Boolean}
+    schema = {f"{name}_{own}": kind for own in "ab" for name, kind in side.items()} | {"n_shared": pl.Int64}
+    variants, shares = ([f"{name}{rank}" for rank in range(TOP)] for name in ("variant", "share"))
+    schema |= dict.fromkeys(("product", "clpp", "vote", "sign", *shares), pl.Float64)
+    schema |= dict.fromkeys((*variants, *_ALLELES), pl.String)
+    table = pl.concat(parts, rechunk=True) if parts else pl.DataFrame(schema=schema)
+    is_named, sign, vote = pl.col("share0") > 0, pl.col("sign"), pl.col("vote")
+    named = (
+        pl.when(share > 0 if rank else is_named).then(pl.format("{} ({})", variants[rank], share))
+        for rank, share in enumerate(pl.col(name).round(3) for name in shares)
     )
-    in_a = np.full(len(b.variants), -1)
-    in_a[matches["second"].to_numpy()] = matches["first"].to_numpy()
-
-    sums, top, share = np.zeros((len(pairs), 6)), np.full((len(pairs), TOP), -1), np.zeros((len(pairs), TOP))
-    weights = a.weights, b.weights
-    _sum_pairs(pairs, *weights, a.spans, b.spans, in_a, np.empty(len(in_a), np.float32), sums, top, share)
-    sides = [
-        _side(a, b, pairs, sums[:, [COUNT, SUM_A, ALL_A]]).select(pl.all().name.suffix("_a")),
-        _side(b, a, pairs[:, ::-1], sums[:, [COUNT, SUM_B, ALL_B]]).select(pl.all().name.suffix("_b")),
-    ]
-    with np.errstate(invalid="ignore"):
-        same = np.nan_to_num(sums[:, PRODUCT] / (sums[:, SUM_A] * sums[:, SUM_B]))
-    table = pl.concat([*sides, _named(a, top, share)], how="horizontal")
-    table = table.with_columns(n_shared=sums[:, COUNT].astype(np.int64), same=same)
-    return Compared(_with_members(table, a, b, matches), len(matches), min(len(near_a), len(near_b)))
+    return table.with_columns(
+        *((pl.col(f"top_{own}") + pl.col(f"part_{own}").log()).alias(f"log_sum_{own}") for own in "ab"),
+        pl.col("clpp").clip(0, 1),
+        same=(pl.col("product") / (pl.col("part_a") * pl.col("part_b"))).fill_nan(0),
+        direction=pl.when(is_named & (vote != 0)).then(vote.sign()).cast(pl.Int64),
+        raising_allele=pl.when(sign > 0).then("effect_allele").when(sign < 0).then("other_allele"),
+        shared_variant=pl.when(is_named).then("variant0"),
+        shared_variants=pl.when(is_named).then(pl.concat_str(named, separator=", ", ignore_nulls=True)),
+    ).drop("product", "vote", "sign", *variants, *shares, *_ALLELES)
 
 
-def no_pairs() -> pl.DataFrame:
-    """The table of ``compare_blocks``, with no rows."""
-    side = SIGNALS | {"chromosome": pl.String} | dict.fromkeys(("start", "end", "owner"), pl.Int64)
-    side |= {"log_sum": pl.Float64, "measured": pl.Float64, "is_measured": pl.Boolean, "inside": pl.Boolean}
-    schema = {f"{name}_{own}": kind for own in "ab" for name, kind in side.items()}
-    schema |= {"shared_variant": pl.String, "shared_variants": pl.String, "n_shared": pl.Int64, "same": pl.Float64}
-    return pl.DataFrame(schema=schema | {"clpp": pl.Float64, "direction": pl.Int64, "raising_allele": pl.String})
-
-
-def _pairs(a: SignalBlock, b: SignalBlock) -> Integers:
-    """Rows of the two tables of signals, in order. Each block lies within one chromosome."""
-    start, end = b.signals["start"].to_numpy(), b.signals["end"].to_numpy()
-    partners = [np.flatnonzero((start <= high) & (end >= low)) for low, high in a.signals.select("start", "end").rows()]
-    return np.column_stack([np.arange(len(partners)).repeat(list(map(len, partners))), np.concatenate(partners)])
-
-
-def _rows_within(block: SignalBlock, other: SignalBlock) -> Integers:
-    position = block.variants["position"].fill_null(-1).to_numpy()
-    return np.flatnonzero(
-        _meets(position, position, other.signals["start"].to_numpy(), other.signals["end"].to_numpy())
-    )
+def _windows(block: SignalBlock, placed: bool) -> tuple[Integers, Integers]:
+    """Each signal's start and end. Without positions, they take in everything."""
+    if placed:
+        return block.signals["start"].to_numpy(), block.signals["end"].to_numpy()
+    return np.full(len(block.signals), -1), np.full(len(block.signals), np.iinfo(np.int64).max)
 
 
 @subkernel
@@ -166,69 +186,52 @@ def _sum_pairs(
             _rank(laid_out[start:stop], theirs, sums[pair, PRODUCT], in_a[start:stop], top[pair], share[pair])
 
 
-def _side(block: SignalBlock, other: SignalBlock, pairs: Integers, sums: Floats) -> pl.DataFrame:
+def _side(
+    side: str, block: SignalBlock, signals: Integers, window: tuple[Integers, Integers], sums: Floats
+) -> dict[str, Any]:
     """One signal's columns, from the count of shared variants, its weight on them, and its whole weight.
 
     ``inside`` is whether its lead is in the other's window.
     """
-    count, part, whole = sums.T
-    leads = block.members.sort("pip", "row", descending=[True, False]).unique("owner", keep="first").sort("owner")
-    own, window = block.signals[pairs[:, 0]], other.signals.select("start", "end")[pairs[:, 1]]
-    position, measured = block.variants["position"][leads["row"]][pairs[:, 0]], part / whole
-    with np.errstate(divide="ignore"):
-        table = own.select(*SIGNALS, *WINDOW, owner=pairs[:, 0], log_sum=pl.col("top") + np.log(part))
+    (count, part, whole), (start, end) = sums.T, window
+    owner, row, pip = (block.members[name].to_numpy() for name in ("owner", "row", "pip"))
+    order = np.lexsort((row, -pip, owner))
+    lead, measured = block.positions[row[order[np.searchsorted(owner[order], signals)]]], part / whole
     # A study that has one variant in six can be expected to hold only a sixth of any signal, and tags the rest.
-    is_measured, unsure = (
-        measured >= MIN_MEASURED,
-        np.flatnonzero((measured < MIN_MEASURED) & (measured > LEAST_MEASURED)),
+    is_measured = measured >= MIN_MEASURED
+    for pair in np.flatnonzero(~is_measured & (measured > LEAST_MEASURED)):
+        first, size, offset = block.spans[signals[pair]]
+        positions, weights = block.positions[first : first + size], block.weights[offset : offset + size]
+        n_within = np.count_nonzero((weights > 0) & (positions >= start[pair]) & (positions <= end[pair]))
+        is_measured[pair] = measured[pair] * n_within >= MIN_MEASURED * count[pair]
+    columns: dict[str, Any] = {own.name: own for own in block.signals[[*SIGNALS, *WINDOW, "top"]][signals]}
+    columns |= {"owner": signals, "part": part, "measured": measured, "is_measured": is_measured}
+    columns["inside"] = (lead < 0) | ((start <= lead) & (lead <= end))
+    return {f"{name}_{side}": column for name, column in columns.items()}
+
+
+def _by_members(
+    a: SignalBlock, b: SignalBlock, pairs: Integers, in_a: Integers, turn: Floats, best: Integers
+) -> dict[str, Any]:
+    """CLPP and the vote on direction, from the likely variants in common; and A's sign at the ``best`` row."""
+    (owner_a, row_a, pip_a, sign_a), (owner_b, row_b, pip_b, sign_b) = (
+        [block.members[name].to_numpy() for name in ("owner", "row", "pip", "sign")] for block in (a, b)
     )
-    density = count[unsure] / _n_within(block, pairs[unsure, 0], window[unsure])
-    is_measured[unsure] = measured[unsure] >= MIN_MEASURED * density
-    inside = ((window["start"] <= position) & (position <= window["end"])).fill_null(True)
-    return table.with_columns(measured=measured, is_measured=is_measured, inside=inside)
-
-
-def _n_within(block: SignalBlock, signals: Integers, windows: pl.DataFrame) -> Integers:
-    """How many of each signal's variants lie in its window; all of them where either has no positions."""
-    position = block.variants["position"].fill_null(-1).to_numpy()
-    first, size, offset = block.spans[signals].T
-    low = np.searchsorted(position, windows["start"].fill_null(-1).to_numpy())
-    high = np.searchsorted(position, windows["end"].fill_null(2**62).to_numpy(), "right")
-    edges = offset + (np.clip([low - first, high - first], 0, size) if is_placed(block) else np.array([0 * size, size]))
-    return np.array([np.count_nonzero(block.weights[start:stop] > 0) for start, stop in edges.T], np.int64)
-
-
-def _named(a: SignalBlock, top: Integers, share: Floats) -> pl.DataFrame:
-    """The most probable shared variants by A's names, each with its probability given that the pair shares one."""
-    named = np.flatnonzero(top[:, 0] >= 0)
-    table = pl.DataFrame({"rank": np.tile(np.arange(TOP), len(named)), "pair": named.repeat(TOP)})
-    table = table.with_columns(row=top[named].ravel(), share=share[named].ravel().round(3))
-    table = table.filter((pl.col("rank") == 0) | (pl.col("share") > 0))
-    table = table.hstack(a.variants.select("variant_id", "effect_allele", "other_allele")[table["row"]])
-    table = table.group_by("pair").agg(
-        pl.first("row", "effect_allele", "other_allele"),
-        shared_variant=pl.first("variant_id"),
-        shared_variants=pl.format("{} ({})", "variant_id", "share").str.join(", "),
-    )
-    return pl.DataFrame({"pair": np.arange(len(top))}).join(table, on="pair", how="left", maintain_order="left")
-
-
-def _with_members(table: pl.DataFrame, a: SignalBlock, b: SignalBlock, matches: pl.DataFrame) -> pl.DataFrame:
-    """Add CLPP and the direction, from the likely variants that two signals have in common."""
-    trust = pl.when(pl.col("palindromic") & pl.col("flipped").any()).then(UNSURE_STRAND).otherwise(1)
-    turns = matches.select("first", row="second", turn=pl.col("sign") * trust)
-    theirs = b.members.join(turns, on="row", maintain_order="left")
-    theirs = theirs.select(owner_b="owner", row="first", pip_b="pip", turn=pl.col("turn") * pl.col("sign"))
-    both, key = pl.col("pip") * pl.col("pip_b"), ["owner_a", "owner_b"]
-    common = a.members.rename({"owner": "owner_a"}).join(theirs, on="row", maintain_order="left_right")
+    i, j = _equal(row_a, in_a[row_b])
+    kept, pair = _equal(owner_a[i].astype(np.int64) * len(b.signals) + owner_b[j], pairs @ [len(b.signals), 1])
+    i, j, sign = i[kept], j[kept], np.zeros(len(pairs))
+    both = pip_a[i] * pip_b[j]
     # A variant with no PIP still tags the signal, so it has a small vote.
-    common = common.group_by(key).agg(clpp=both.sum(), vote=((both + 1e-9) * pl.col("sign") * pl.col("turn")).sum())
-    signs = a.members.select("row", "sign", owner_a="owner")
-    table = table.join(common, on=key, how="left", maintain_order="left")
-    table = table.join(signs, on=["owner_a", "row"], how="left", maintain_order="left")
-    sign, vote = pl.col("sign"), pl.col("vote")
-    return table.with_columns(
-        pl.col("clpp").fill_null(0).clip(0, 1),
-        direction=pl.when(pl.col("row").is_not_null() & (vote != 0)).then(vote.sign()).cast(pl.Int64),
-        raising_allele=pl.when(sign > 0).then("effect_allele").when(sign < 0).then("other_allele"),
-    ).drop("pair", "row", "sign", "vote", "effect_allele", "other_allele")
+    votes = (both + 1e-9) * sign_a[i] * sign_b[j] * turn[row_b[j]]
+    named, member = _equal(pairs[:, 0] * (len(a.variants) + 1) + best, owner_a * (len(a.variants) + 1) + row_a)
+    sign[named] = sign_a[member]
+    clpp, vote = (np.bincount(pair, terms, len(pairs)).astype(float) for terms in (both, votes))
+    return {"clpp": clpp, "vote": vote, "sign": sign}
+
+
+def _equal(first: Integers, second: Integers) -> tuple[Integers, Integers]:
+    """Every i and j for which ``first[i] == second[j]``, in order."""
+    order = np.argsort(second, kind="stable")
+    low, high = np.searchsorted(second[order], [first, first + 1])
+    rows = np.arange(len(first)).repeat(high - low)
+    return rows, order[np.arange(len(rows)) + (high - np.cumsum(high - low))[rows]]

@@ -144,7 +144,16 @@ class SignalBlock:
     @cached_property
     def spans(self) -> Integers:
         """``first``, ``size`` and ``offset``, by signal."""
-        return self.signals.select("first", "size", "offset").to_numpy(order="c", writable=True)
+        return np.column_stack([self.signals[name].to_numpy() for name in ("first", "size", "offset")])
+
+    @cached_property
+    def is_placed(self) -> bool:
+        return not any(self.signals[name].has_nulls() for name in ("chromosome", "start", "end"))
+
+    @cached_property
+    def positions(self) -> Integers:
+        """Of ``variants``; -1 where there is none."""
+        return self.variants["position"].fill_null(-1).to_numpy()
 
     def curve(self, signal: int) -> pl.DataFrame:
         """A signal's variants, each with its ``log_bf`` and, if it is a likely one, its ``pip``."""

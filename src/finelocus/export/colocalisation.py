@@ -22,7 +22,7 @@ from finelocus.analysis.coloc import (
     learn_p12,
     with_posteriors,
 )
-from finelocus.analysis.coloc_pairs import compare_blocks, is_placed, no_pairs, overlapping
+from finelocus.analysis.coloc_pairs import compare_blocks, meets, on_one_axis, overlapping, pair_table
 from finelocus.analysis.coloc_signals import SignalBlock
 from finelocus.errors import InputError
 from finelocus.export.coloc_studies import ComparedStudy, named_sources, study_of
@@ -158,22 +158,22 @@ def compare_studies(
 
 def _sums(a: ComparedStudy, b: ComparedStudy) -> pl.DataFrame:
     """Holds one block of B at a time, and the few of A that it meets."""
-    block_of_a, index = lru_cache(4)(a.store.block), a.store.index
-    near = b.store.index.filter(overlapping(b.store.index, index))
-    parts, counts = [no_pairs().with_columns(block_a=pl.lit(0), block_b=pl.lit(0))], np.zeros(2, int)
-    for (number,), windows in near.group_by("block", maintain_order=True):
-        theirs = b.store.block(number)
-        for own in index.filter(overlapping(index, windows))["block"].unique(maintain_order=True):
+    block_of_a, parts, counts = lru_cache(4)(a.store.block), [], np.zeros(2, int)
+    blocks_a, blocks_b = (study.store.index["block"].to_numpy() for study in (a, b))
+    windows_a, windows_b = on_one_axis(a.store.index, b.store.index)
+    for number in np.unique(blocks_b[meets(*windows_b, *windows_a)]):
+        theirs, windows = b.store.block(number), windows_b[:, slice(*np.searchsorted(blocks_b, [number, number + 1]))]
+        for own in np.unique(blocks_a[meets(*windows_a, *windows)]):
             ours = block_of_a(own)
             if not counts.any():
                 _check_comparable(ours, theirs, a.name, b.name)
             sums, *found = compare_blocks(ours, theirs)
-            parts.append(sums.with_columns(block_a=pl.lit(own), block_b=pl.lit(number)))
+            parts.append(sums.with_columns(block_a=own, block_b=number))
             counts += found
     matched, possible = counts
     if possible >= MIN_JUDGED and matched < MIN_MATCHED * possible:
         _refuse_builds((a.name, b.name), f"overlap, but only {matched:,} of {possible:,} variants there match")
-    table = pl.concat(parts).with_columns(
+    table = pair_table(parts).with_columns(
         pl.col("trait_a").fill_null(a.name),
         pl.col("trait_b").fill_null(b.name),
         study_a=pl.lit(a.name),
@@ -192,7 +192,7 @@ def _check_comparable(a: SignalBlock, b: SignalBlock, *names: str) -> None:
     """Variants that came without ids are numbered, and numbers mean the same only in lists of one length."""
     ids, other_ids = a.variants["variant_id"], b.variants["variant_id"]
     numbered = ids.str.contains(r"^\d+$").all() and other_ids.str.contains(r"^\d+$").all()
-    if is_placed(a) and is_placed(b):
+    if a.is_placed and b.is_placed:
         if not numbered and builds_differ(a.variants, b.variants):
             _refuse_builds(names, "have the same variant ids at different positions")
     elif not ids.is_in(other_ids.implode()).any() or (numbered and ids.cast(int).max() != other_ids.cast(int).max()):

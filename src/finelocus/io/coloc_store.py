@@ -1,13 +1,15 @@
-"""A study's signals as blocks of Parquet in one zip file, so that only those near another study's are read."""
+"""A study's signals as blocks in one zip file, so that only those near another study's are read."""
 
 from __future__ import annotations
 
 import io
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from finelocus.analysis.coloc_signals import SIGNALS, SignalBlock
@@ -17,7 +19,8 @@ STORE = "bayes_factors.zip"
 BLOCK_VALUES = 2_000_000  # Bayes factors in a block, roughly
 INDEX = {"block": pl.Int64, "chromosome": pl.String, "start": pl.Int64, "end": pl.Int64}
 INDEX |= {name: SIGNALS[name] for name in ("locus", "trait", "signal", "lead")}
-_PARTS = "variants", "signals", "log_bf", "members"
+_TABLES = "variants", "signals", "members"
+_SINGLE = "<f4"  # the Bayes factors are bare numbers: they hardly compress, and Parquet is slower to read
 
 
 def write_store(file: Path | IO[bytes], tables: Iterable[pl.DataFrame]) -> None:
@@ -50,9 +53,9 @@ def write_blocks(file: Path | IO[bytes], blocks: Iterable[SignalBlock]) -> None:
 
         index = [pl.DataFrame(schema=INDEX)]
         for number, block in enumerate(blocks):
-            tables = block.variants, block.signals, pl.DataFrame({"log_bf": block.log_bf}), block.members
-            for part, table in zip(_PARTS, tables, strict=True):
-                add(f"{number}.{part}", table)
+            for part in _TABLES:
+                add(f"{number}.{part}", getattr(block, part))
+            archive.writestr(zipfile.ZipInfo(f"{number}.log_bf"), block.log_bf.astype(_SINGLE).tobytes())
             index.append(block.signals.with_columns(block=pl.lit(number, pl.Int64)).select(list(INDEX)))
         add("index", pl.concat(index))
 
@@ -62,22 +65,23 @@ class SignalStore:
 
     def __init__(self, file: Path | IO[bytes]) -> None:
         self._file = file
-        (self.index,) = self._read("index")
+        with self._opened() as archive:
+            self.index = pl.read_parquet(archive.read("index.parquet"))
 
     def block(self, number: int) -> SignalBlock:
-        variants, signals, factors, members = self._read(*(f"{number}.{part}" for part in _PARTS))
-        block = SignalBlock(variants, signals, factors["log_bf"].to_numpy(), members)
-        first, size, offset = block.spans.T
-        if block.spans.min() < 0 or (first + size).max() > len(variants) or (offset + size).max() > len(factors):
-            raise self._damaged()
+        with self._opened() as archive:
+            tables = {part: pl.read_parquet(archive.read(f"{number}.{part}.parquet")) for part in _TABLES}
+            block = SignalBlock(log_bf=np.frombuffer(archive.read(f"{number}.log_bf"), _SINGLE), **tables)
+            first, size, offset = block.spans.T
+            ends = (first + size).max() - len(block.variants), (offset + size).max() - len(block.log_bf)
+            if block.spans.min() < 0 or max(ends) > 0:
+                raise zipfile.BadZipFile
         return block
 
-    def _read(self, *names: str) -> list[pl.DataFrame]:
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
         try:
             with zipfile.ZipFile(self._file) as archive:
-                return [pl.read_parquet(archive.read(f"{name}.parquet")) for name in names]
-        except (OSError, zipfile.BadZipFile, KeyError, NotImplementedError, pl.exceptions.PolarsError):
-            raise self._damaged() from None
-
-    def _damaged(self) -> InputError:
-        return InputError(f"{self._file} is missing or damaged. Write it again with finelocus scan merge.")
+                yield archive
+        except (OSError, zipfile.BadZipFile, KeyError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
+            raise InputError(f"{self._file} is missing or damaged. Write it again with finelocus scan merge.") from None

@@ -1,5 +1,8 @@
 """How the two alleles of a variant in one list relate to the two alleles of a variant in another."""
 
+from functools import cache
+
+import numpy as np
 import polars as pl
 
 _UNKNOWN = ["0", ".", "", "?"]
@@ -10,12 +13,20 @@ _ALLELES = ("effect", "other", "their_effect", "their_other")
 
 def comparable(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Alleles in upper case, null where unknown, and less any ending shared since a multi-allelic site was split."""
-    first, second = (alleles.str.to_uppercase().replace(_UNKNOWN, None) for alleles in (first, second))
+    first, second = _tidied(first), _tidied(second)
     padded = ((first.str.len_bytes() > 1) & (second.str.len_bytes() > 1)).arg_true()
     if len(padded):
         trimmed = [_trimmed(a, b) for a, b in zip(first[padded], second[padded], strict=True)]
         first, second = first.scatter(padded, [t[0] for t in trimmed]), second.scatter(padded, [t[1] for t in trimmed])
     return first, second
+
+
+def _tidied(alleles: pl.Series) -> pl.Series:
+    spellings = alleles.unique().drop_nulls().to_list()
+    changed = {
+        old: None if old in _UNKNOWN else old.upper() for old in spellings if old in _UNKNOWN or not old.isupper()
+    }
+    return alleles.replace(changed) if changed else alleles.clone()
 
 
 def _trimmed(a: str, b: str) -> tuple[str, str]:
@@ -31,11 +42,15 @@ def compare(pairs: pl.DataFrame) -> pl.DataFrame:
     only), ``palindromic``, ``indel``, ``checked`` (all four alleles are known) and ``shows_strand``.
     """
     # Millions of pairs hold only some thousands of combinations of alleles.
-    names = [*_ALLELES, "same_id"]
-    return pairs.join(_related(pairs.select(names).unique()), on=names, nulls_equal=True, maintain_order="left")
+    kinds = pairs[[*_ALLELES, "same_id"]].hash_rows()
+    distinct = kinds.unique().sort()
+    kind, example = distinct.search_sorted(kinds).to_numpy(), np.empty(len(distinct), np.int64)
+    example[kind] = np.arange(len(pairs))
+    return pairs.hstack(pairs[example].select(**_relations())[kind])
 
 
-def _related(pairs: pl.DataFrame) -> pl.DataFrame:
+@cache
+def _relations() -> dict[str, pl.Expr]:
     effect, other, their_effect, their_other = map(pl.col, _ALLELES)
     theirs = their_effect, their_other
     coded = pl.any_horizontal(pl.col(name).is_in(_INDEL_CODES).fill_null(False) for name in _ALLELES)
@@ -48,14 +63,14 @@ def _related(pairs: pl.DataFrame) -> pl.DataFrame:
     by_length = pl.when(coded & (length != 0)).then(length)
     mirrors = (_opposite(effect) == other).fill_null(_opposite(their_effect) == their_other)
     palindromic = (mirrors & is_snp & their_effect.is_not_null()).fill_null(False)
-    return pairs.with_columns(
-        sign=pl.coalesce(as_written, other_strand, by_length),
-        flipped=as_written.is_null() & other_strand.is_not_null(),
-        palindromic=palindromic,
-        indel=(effect.str.len_bytes() != other.str.len_bytes()).fill_null(False) & ~coded & checked,
-        checked=checked,
-        shows_strand=(is_snp & ~palindromic & their_effect.is_not_null()).fill_null(False),
-    )
+    return {
+        "sign": pl.coalesce(as_written, other_strand, by_length),
+        "flipped": as_written.is_null() & other_strand.is_not_null(),
+        "palindromic": palindromic,
+        "indel": (effect.str.len_bytes() != other.str.len_bytes()).fill_null(False) & ~coded & checked,
+        "checked": checked,
+        "shows_strand": (is_snp & ~palindromic & their_effect.is_not_null()).fill_null(False),
+    }
 
 
 def _opposite(allele: pl.Expr) -> pl.Expr:

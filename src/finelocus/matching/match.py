@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from finelocus.arrays import Floats
 from finelocus.matching.alleles import comparable, compare
@@ -40,14 +41,15 @@ def match_variants(
     pairs = pair_up(mine, theirs, by)
     if by == "position" and (mine["position"].has_nulls() or theirs["position"].has_nulls()):
         pairs = pl.concat([pairs, pair_up(mine, theirs, "id").filter(pl.col("same_position").is_null())])
-    pairs = pairs.filter(pl.col("sign").is_not_null())
-    used = [pl.lit(_column(t, "used", pairs[side], True)) for side, t in (("first", first), ("second", second))]
-    pairs = pairs.with_columns(cost=8 * ~used[0] + 8 * ~used[1] + preference(usual_sign(pairs))).sort(
-        "cost", "first", "second"
-    )
-    if one_to_one:
-        pairs = pl.concat([pairs.clear(), *(best for best, _ in best_pairs(pairs))])
-    pairs = pairs.filter(pl.col("first").is_first_distinct()).sort("first")
+    pairs = pairs.drop(cs.string()).filter(pl.col("sign").is_not_null())
+    if any(pairs[side].n_unique() < len(pairs) for side in ("first", "second")):
+        unused = [~_column(t, "used", pairs[side], True) for side, t in (("first", first), ("second", second))]
+        cost = preference(usual_sign(pairs)) + pl.Series(8 * np.sum(unused, axis=0))
+        pairs = pairs.sort(cost, "first", "second")
+        if one_to_one:
+            pairs = pl.concat(best for best, _ in best_pairs(pairs))
+        pairs = pairs.filter(pl.col("first").is_first_distinct())
+    pairs = pairs.sort("first")
     turned = pl.Series(_strands(pairs, first, second) < 0) & pairs["palindromic"]
     return pairs.select(
         pl.col("first", "second").cast(pl.Int64),
@@ -86,7 +88,7 @@ def pair_up(first: pl.DataFrame, second: pl.DataFrame, by: Literal["position", "
             mine = mine.filter(pl.len().over(key) <= MAX_NAMESAKES)
             theirs = theirs.filter(pl.col(key).is_in(mine[key].drop_nulls().implode()))
             theirs = theirs.filter(pl.len().over(key) <= MAX_NAMESAKES)
-        else:
+        elif len(theirs) > 2 * len(mine):
             theirs = theirs.join(mine, on=key, how="semi", maintain_order="left")
         pairs = _trimmed(mine, "").join(
             _trimmed(theirs, "their_"), left_on=key, right_on=f"their_{key}", coalesce=False, maintain_order="left"
@@ -123,9 +125,10 @@ def best_pairs(pairs: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame
             pairs = pairs.join(best, on=side, how="anti", maintain_order="left")
 
 
-def _column(table: pl.DataFrame, name: str, rows: pl.Series, default: float) -> pl.Series:
-    values = table[name].gather(rows) if name in table.columns else pl.repeat(default, len(rows), eager=True)
-    return values.fill_null(default)
+def _column(table: pl.DataFrame, name: str, rows: pl.Series, default: float) -> np.ndarray:
+    if name not in table.columns:
+        return np.full(len(rows), default)
+    return table[name].gather(rows).fill_null(default).to_numpy()
 
 
 def _strands(pairs: pl.DataFrame, first: pl.DataFrame, second: pl.DataFrame) -> Floats:
@@ -135,8 +138,8 @@ def _strands(pairs: pl.DataFrame, first: pl.DataFrame, second: pl.DataFrame) -> 
         mostly = (
             "strand_flipped" in table.columns and 2 * table["strand_flipped"].sum() > table["strand_flipped"].count()
         )
-        known[_column(table, "strand_flipped", pairs[side], mostly).to_numpy()] *= -1
-        frequencies.append(_column(table, "frequency", pairs[side], np.nan).to_numpy())
+        known[_column(table, "strand_flipped", pairs[side], mostly)] *= -1
+        frequencies.append(_column(table, "frequency", pairs[side], np.nan))
     unexplained = (pairs["flipped"].to_numpy() != (known < 0))[pairs["shows_strand"].to_numpy()]
     share = unexplained.mean() if len(unexplained) else 0
     strand = -known if share > 0.5 else known
