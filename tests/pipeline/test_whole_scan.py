@@ -191,7 +191,9 @@ def test_a_full_disk_keeps_finished_loci(finished, tmp_path, monkeypatch):
 def test_no_significant_variant_gives_the_same_columns(study, finished, tmp_path):
     study.table.filter(chromosome="4").write_csv(tmp_path / "null.tsv", separator="\t")
     assert invoke("scan", tmp_path / "null.tsv", "--ld", study.ld, "--out", tmp_path / "out").exit_code == 0
-    assert "no variant has p below 5e-08. The strongest has p =" in (tmp_path / "out/report.html").read_text()
+    (warning,) = fl.load_scan(tmp_path / "out").summary["warnings"]
+    assert "no variant has p below 5e-08. The strongest has p =" in warning
+    assert "No variant is significant at p &lt; 5e-08. The strongest, at " in (tmp_path / "out/report.html").read_text()
     for table in finished.folder.glob("*.tsv"):
         assert (tmp_path / "out" / table.name).read_text().splitlines() == table.read_text().splitlines()[:1]
 

@@ -143,7 +143,7 @@ def test_a_signal_without_a_pure_set_names_its_alternatives(visit):
     fit = fl.finemap(fl.Locus(z=[6.0, 5.9, *[0] * 28], ld=ld, n=5000, in_sample=True), count_prior="fixed:1")
     (signal,) = fit.signals
     page = visit(render_fit(fit))
-    assert f"The cause may instead be {fit.label(1)}" in page.inner_text("#findings")
+    assert f"Instead, or as well, a cause may be {fit.label(1)}" in page.inner_text("#findings")
     assert column(page, "#alternatives-1", "Probability") == [f"{fit.pip[1]:.3f}"]
     assert signal.best_set.members.tolist() == [0]
 

@@ -29,7 +29,9 @@ def explanation(fit: Fit, signal: Signal) -> str:
 
     text = f"{signal.reason}. Its best set is {described(signal.best_set)}"
     if signal.alternatives:
-        text += ". The cause may instead be " + ", or ".join(map(described, signal.alternatives[:MAX_ALTERNATIVES]))
+        text += ". Instead, or as well, a cause may be " + ", or ".join(
+            map(described, signal.alternatives[:MAX_ALTERNATIVES])
+        )
     return text
 
 
