@@ -44,7 +44,7 @@ def test_a_missing_statistic_is_dropped_not_zeroed(value):
     z[3] = value
     fit = fl.finemap(fl.Locus(z=z, ld=R, n=5000, in_sample=True))
     others = [0, 1, 2, 4, 5]
-    without = fl.finemap(fl.Locus(z=Z[others], ld=R[np.ix_(others, others)], n=5000, in_sample=True))
+    without = fl.finemap(fl.Locus(z=Z[others], ld=R, ld_index=others, n=5000, in_sample=True))
     assert fit.pip[3] == 0
     np.testing.assert_allclose(fit.pip[others], without.pip)
     assert fit.variants["status"][3] == "dropped: missing or infinite statistic"

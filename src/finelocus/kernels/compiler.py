@@ -166,8 +166,42 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-def _count_bits(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+def _packed_product(_: Any, a: Any, b: Any) -> Any:
+    """The sum of products of two variants' allele counts, from their bits for one copy or more and for two.
+
+    Two copies imply one, so a product is 1, 2 or 4 as neither, one or both have two. The loop takes a cache line at a
+    time, which the compiler does not do for rows as short as a panel's.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        line = ir.VectorType(word, 8)
+        first, second = (
+            context.make_array(k)(context, builder, v) for k, v in zip(signature.args, arguments, strict=True)
+        )
+        lines, total = builder.lshr(first.nitems, word(4)), cgutils.alloca_once(builder, line)
+        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(line, [line]), "llvm.ctpop.v8i64")
+        builder.store(line(None), total)
+        with cgutils.for_range(builder, lines) as loop:
+            a_once, b_once, a_twice, b_twice = (
+                builder.load(builder.gep(builder.bitcast(row.data, line.as_pointer()), [at]), align=8)
+                for at in (loop.index, builder.add(loop.index, lines))
+                for row in (first, second)
+            )
+            both, double = builder.and_(a_once, b_once), builder.call(count, [builder.and_(a_twice, b_twice)])
+            either = builder.call(count, [builder.and_(both, builder.or_(a_twice, b_twice))])
+            gain = builder.add(builder.add(builder.call(count, [both]), either), builder.add(double, double))
+            builder.store(builder.add(builder.load(total), gain), total)
+        add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [line]), "llvm.vector.reduce.add.v8i64"
+        )
+        return builder.call(add, [builder.load(total)])
+
+    return types.int64(a, b), generate
+
+
+def _packed_product_in_python(a: Any, b: Any) -> int:
+    return sum(int(np.bitwise_count(x & y).sum()) for x in np.split(a, 2) for y in np.split(b, 2))
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
@@ -203,6 +237,6 @@ def _instruction(native: Callable[..., Any], in_python: Callable[..., Any]) -> A
 
 by_reference = _instruction(_by_reference, lambda value: value)
 array_at = _instruction(_array_at, _array_at_in_python)
-count_bits = _instruction(_count_bits, lambda word: np.uint64(np.bitwise_count(word)))
+packed_product = _instruction(_packed_product, _packed_product_in_python)
 prefetch = _instruction(_prefetch, lambda array, index: None)
 add_atomically = _instruction(_add_atomically, _add_in_python)  # returns the element as it was

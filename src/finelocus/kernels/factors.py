@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from finelocus.arrays import Integers, Singles
 from finelocus.kernels.compiler import by_reference
 from finelocus.kernels.jit import kernel
-from finelocus.kernels.rows import RowSource, fill_row
+from finelocus.kernels.rows import RowSource, add_factors, fill_row
 from finelocus.kernels.scalars import f32, i64, position_of_largest
 
 SURPRISE = f32(4)  # weight of a variant's unexplained z², beside its unexplained variance times z² + 1
@@ -35,7 +35,7 @@ def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch:
     most remains to be explained, among those whose variance is above their ``floor``. ``spare`` is scratch.
     """
     pivots, rows, factors, scores, residual, variance, closest, closest_r = sketch
-    size, priority, surprise = len(residual), spare[0], spare[1]
+    size, priority, surprise, minus = len(residual), spare[0], spare[1], spare[2]
     for i in range(size):  # a noisy variant makes a poor pivot
         priority[i] = (f32(1) + residual[i] * residual[i]) / variance[i] ** 3
         surprise[i] = SURPRISE / (f32(15) * variance[i] - f32(14))
@@ -55,10 +55,8 @@ def pivoted_cholesky(source: RowSource, shared: Singles, floor: Singles, sketch:
             closest[i], closest_r[i] = np.int32(a) if closer else closest[i], row[i] if closer else closest_r[i]
         for i in range(size):
             current[i] = row[i] * (f32(1) + min(shared[i], own))
-        for b in range(a):
-            earlier, weight = factors[b], factors[b, pivot]
-            for i in range(size):
-                current[i] -= weight * earlier[i]
+        minus[a] = -1
+        add_factors(factors, minus[:a], pivot, i64(0), current)
         current[pivot] = variance[pivot]
         for b in range(a):
             current[pivots[b]] = 0

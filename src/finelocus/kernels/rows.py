@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.compiler import add_atomically, by_reference, count_bits, prefetch
+from finelocus.kernels.compiler import add_atomically, by_reference, packed_product, prefetch
 from finelocus.kernels.jit import kernel, subkernel
 from finelocus.kernels.scalars import i64
 
@@ -50,21 +50,6 @@ def _cross_product(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> float:
 
 
 @subkernel
-def _packed_cross_product(a: NDArray[np.uint64], b: NDArray[np.uint64]) -> float:
-    words, total = len(a) // 2, np.uint64(0)
-    a_twice, b_twice = a[words:], b[words:]
-    for w in range(words):
-        # Two copies imply one, so a product is 1, 2 or 4 as neither, one or both have two.
-        both = a[w] & b[w]
-        total += (
-            count_bits(both)
-            + count_bits(both & (a_twice[w] | b_twice[w]))
-            + np.uint64(2) * count_bits(a_twice[w] & b_twice[w])
-        )
-    return float(total)
-
-
-@subkernel
 def _raw_from_genotypes(source: RowSource, stored: int, index: Integers, out: Singles) -> None:
     dosages, calls, totals, ledger = source.dosages, source.calls, source.totals, source.ledger
     own, width = stored - ledger[COLUMN, 0], source.kept.shape[1]
@@ -74,21 +59,39 @@ def _raw_from_genotypes(source: RowSource, stored: int, index: Integers, out: Si
             place = add_atomically(ledger[TAKEN], 0, 1)
         place = place if place < len(source.kept) else -1
         others, raw = (index, out) if place < 0 else (ledger[COLUMN], source.kept[place])
-        for i in range(len(raw)):
-            if len(calls):
-                coming = calls[others[min(i + AHEAD, len(raw) - 1)]]
-                for word in range(0, len(coming), 8):
+        if len(calls):
+            bits, last = calls[stored], len(raw) - 1
+            for i in range(len(raw)):
+                other, coming = np.uint64(others[i]), calls[np.uint64(others[min(i + AHEAD, last)])]
+                for word in range(0, len(coming) if place < 0 else 0, 8):  # a whole row is read in order
                     prefetch(coming, word)
-                product = _packed_cross_product(calls[stored], calls[others[i]])
-            else:
-                product = _cross_product(dosages[stored], dosages[others[i]])
-            raw[i] = product - totals[stored] * totals[others[i]]
+                raw[i] = packed_product(bits, calls[other]) - totals[stored] * totals[other]
+        else:
+            for i in range(len(raw)):
+                raw[i] = _cross_product(dosages[stored], dosages[others[i]]) - totals[stored] * totals[others[i]]
         if place < 0:
             return
         add_atomically(ledger[PLACE], own, place + 1)
     raw, first = source.kept[place], ledger[COLUMN, 0]
     for i in range(len(out)):
         out[i] = raw[np.uint64(index[i] - first)]
+
+
+@subkernel
+def add_factors(factors: Singles, polarity: Singles, variant: int, start: int, out: Singles) -> None:
+    """Add the first len(polarity) factors' part of a row, from ``start`` on. Four at a time is twice as fast."""
+    stop, whole = start + len(out), len(polarity) // 4 * 4
+    for c in range(0, whole, 4):
+        f0, f1 = factors[c, start:stop], factors[c + 1, start:stop]
+        f2, f3 = factors[c + 2, start:stop], factors[c + 3, start:stop]
+        w0, w1 = polarity[c] * factors[c, variant], polarity[c + 1] * factors[c + 1, variant]
+        w2, w3 = polarity[c + 2] * factors[c + 2, variant], polarity[c + 3] * factors[c + 3, variant]
+        for i in range(len(out)):
+            out[i] += w0 * f0[i] + w1 * f1[i] + w2 * f2[i] + w3 * f3[i]
+    for c in range(whole, len(polarity)):
+        factor, weight = factors[c, start:stop], polarity[c] * factors[c, variant]
+        for i in range(len(out)):
+            out[i] += weight * factor[i]
 
 
 @subkernel
@@ -108,10 +111,7 @@ def fill_row(source: RowSource, variant: int, start: int, stop: int, row: Single
         _raw_from_genotypes(source, stored, index, out)
         for i in range(len(out)):
             out[i] = out[i] * scale[i] * own
-    for c in range(len(source.factors)):
-        factor, loading = source.factors[c, start:stop], source.polarity[c] * source.factors[c, variant]
-        for i in range(len(out)):
-            out[i] += loading * factor[i]
+    add_factors(source.factors, source.polarity, variant, start, out)
 
 
 @kernel

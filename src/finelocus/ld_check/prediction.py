@@ -24,7 +24,7 @@ def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats, width: int = 
     closest = np.zeros(size, np.int32), np.zeros(size, np.float32)
     sketch = Sketch(pivots, rows, factors, scores, z.astype(np.float32), variance, *closest)
     rank = pivoted_cholesky(
-        ld.source, (SHARED_NOISE * missing).astype(np.float32), floor, sketch, np.empty((2, size), np.float32)
+        ld.source, (SHARED_NOISE * missing).astype(np.float32), floor, sketch, np.empty((3, size), np.float32)
     )
     return sketch._replace(pivots=pivots[:rank], rows=rows[:rank], factors=factors[:rank], scores=scores[:rank])
 

@@ -35,7 +35,7 @@ def scores_of(locus: Locus, noise: float) -> Scores:
         return given
     per_z = np.sqrt((n - 1) / (z * z + n - 2)) if locus.statistic == "t" else given.per_z
     stated, full = Scores(z * per_z, per_z), float(n.max())
-    if np.max(z * z) < max(NEGLIGIBLE_R2 * full, SIGNAL_CHI2):
+    if locus.regressed or np.max(z * z) < max(NEGLIGIBLE_R2 * full, SIGNAL_CHI2):
         return stated
 
     used = np.flatnonzero(locus.used)

@@ -49,6 +49,8 @@ class Locus:
         ``"t"`` for beta / se from a regression, or ``"score"``.
     binary
         The trait is binary, and ``n`` may be an effective size. z is fitted as it is, with a known residual variance.
+    regressed
+        The statistics were computed from the genotypes in ``ld``, so ``n`` is a count that needs no check.
     variants
         A table with a row per variant, carried into the results. Its known columns are ``variant_id``,
         ``chromosome``, ``position``, ``effect_allele``, ``other_allele``, ``frequency`` (of the effect allele),
@@ -78,6 +80,7 @@ class Locus:
         reference_size: float | None = None,
         statistic: Literal["t", "score"] = "t",
         binary: bool = False,
+        regressed: bool = False,
         variants: pl.DataFrame | None = None,
         ld_index: ArrayLike | None = None,
         ld_sign: ArrayLike | None = None,
@@ -108,7 +111,7 @@ class Locus:
         if not np.any(self.n > 2) or np.isinf(self.n).any():
             raise InputError("n: the sample size must be a finite number above 2. Give the number of people studied.")
         self.in_sample, self.reference_size, self.statistic = bool(in_sample), reference_size, statistic
-        self.binary = bool(binary)
+        self.binary, self.regressed = bool(binary), bool(regressed)
         self.variants, self.warnings, self.provenance = variants, list(warnings), deepcopy(dict(provenance or {}))
         source = ld if isinstance(ld, LD) else MatrixLD(ld)
         self.ld_name, self.panel_size = source.name, source.n_people
@@ -192,7 +195,16 @@ class Locus:
             known_as = variant_labels(options["variants"], None, (), True) or [ld.labels]
             order = order_of(ld.labels, known_as, "people_by_variants")
             beta, se = beta[order], se[order]
-        return cls(beta=beta, se=se, ld=ld, n=len(trait) - basis.shape[1], in_sample=True, warnings=warnings, **options)
+        return cls(
+            beta=beta,
+            se=se,
+            ld=ld,
+            n=len(trait) - basis.shape[1],
+            in_sample=True,
+            regressed=True,
+            warnings=warnings,
+            **options,
+        )
 
     def __len__(self) -> int:
         return len(self.z)

@@ -18,7 +18,7 @@ from finelocus.locus import Locus
 
 UNSEEN_COPIES = 0.25  # of the rarer allele, added to the panel in no LD with the other variant
 EMPTY_CELL = 1.0  # haplotypes that a cell counts for at least, in the error of a table
-BARE_NOISE = 0.5  # over B and times 1 - r²: the variance of r where no frequency is known
+BARE_NOISE = 0.6  # over B and times 1 - r²: the variance of r where no frequency is known
 CALIBRATION_BP = 50_000  # over which a variant's say in the haplotypes' weights falls by a factor of e
 WEIGHTED_BP, WEIGHTED_GAIN = 150_000, 0.55  # likewise for the share of the error that the weights remove
 WORTH_COUNTING = 0.1  # variance that a signal's error must add to z, for its haplotypes to be weighted or inferred

@@ -178,6 +178,7 @@ class Regressions:
             untested=pl.DataFrame(schema={"ld_index": pl.Int64}),  # the neighbours' variants are outside the locus
             n=len(genotypes) - design.basis.shape[1],
             in_sample=True,
+            regressed=True,
             variants=table,
             condition_on=rows_named(table, options.condition_on, source.name),
             warnings=warnings,
