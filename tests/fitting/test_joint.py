@@ -104,6 +104,24 @@ def test_eight_traits_in_two_groups():
     assert [len(fit.credible_sets) for fit in joint.fits] == [1] * 6 + [2, 0]
 
 
+def test_the_engines_agree_on_patterns_among_five_traits(monkeypatch):
+    monkeypatch.setattr("finelocus.priors.sharing.BROAD_SHARE", 0.3)  # so that every part of the prior matters
+    ld = ar1(3, 0.8)
+    loci = [exact_locus(z * ld[1], ld) for z in (4.5, 3, 2.8, -2.6, 2)]
+    exact, sampled = (
+        fl.finemap_traits(loci, trait_correlation=0, count_prior=[0.3, 0.4, 0.3], engine=engine)
+        for engine in (fl.Enumerate(), fl.MCMC(target_mcse=0.004))
+    )
+    np.testing.assert_allclose([fit.pip for fit in sampled.fits], [fit.pip for fit in exact.fits], atol=0.02)
+    np.testing.assert_allclose(sampled.shared_probability, exact.shared_probability, atol=0.035)
+
+
+def test_a_variant_that_acts_on_many_traits_stays_one_signal():
+    joint = fl.finemap_traits([exact_locus(z, LD) for z in traits(LD, [{CAUSAL: 8}] * 24)], trait_correlation=0)
+    assert joint.combined.count_posterior.argmax() == 1
+    assert joint.shared_probability.min() > 0.85
+
+
 def test_an_overlap_is_found_and_reported():
     loci = [exact_locus(z, LD) for z in traits(LD, [{CAUSAL: 9}, {CAUSAL: 7}], 0.6)]
     joint = fl.finemap_traits(loci, engine=fl.MCMC(target_mcse=0.001))  # the answer is near the bound below

@@ -90,10 +90,7 @@ def _one_count(model: Model, k: int) -> tuple[float, Floats, Integers, Floats]:
     members, patterns = np.repeat(members, len(patterns), axis=0), np.tile(patterns, (len(members), 1))
     log_weight, planes = model.terms.log_weight[members].sum(axis=1, dtype=np.float64), [members]
     if (prior := model.patterns) is not None:
-        acting = np.bitwise_count(patterns)
-        log_weight += (np.log(np.where(acting == 1, prior.single, prior.several)) + acting * prior.log_theta).sum(
-            axis=1
-        )
+        log_weight += prior.log_prior[np.bitwise_count(patterns)].sum(axis=1)
         planes += [np.where(patterns >> study & 1, members, -1) for study in range(n_studies)]
     draws = np.array(planes)
     log_mass = log_weight + log_bayes_factors(model, members, np.full(len(members), FIRST_POINTS), patterns)

@@ -63,7 +63,7 @@ def empty_work(terms: Terms, max_count: int, correlated: bool) -> Work:
     n_effects = (max_count + 1) * (n_studies if correlated else 1)
     return Work(
         lanes=aligned_rows(n_studies, 4, size),
-        spare=aligned_rows(8, size),
+        spare=aligned_rows(10, size),
         basis=aligned_rows(max_count + 1, size),
         factor=np.empty((2, max_count + 1, max_count + 2)),
         members=np.empty((2, max_count + 1), np.int64),
@@ -138,7 +138,13 @@ def _project(rows: Singles, places: Integers, factor: Floats, basis: Singles, x:
         scale, step = f32(1 / factor[a, a]), f32(factor[a, -1])
         for i in range(len(x)):
             current[i] = source[i] * scale
-        for b in range(a):
+        for b in range(0, a - 3, 4):  # four at a time, as the loop is bound by its loads and stores
+            b0, b1, b2, b3 = basis[b], basis[b + 1], basis[b + 2], basis[b + 3]
+            w0, w1 = f32(factor[a, b]) * scale, f32(factor[a, b + 1]) * scale
+            w2, w3 = f32(factor[a, b + 2]) * scale, f32(factor[a, b + 3]) * scale
+            for i in range(len(x)):
+                current[i] -= w0 * b0[i] + w1 * b1[i] + w2 * b2[i] + w3 * b3[i]
+        for b in range(a - a % 4, a):
             earlier, weight = basis[b], f32(factor[a, b]) * scale
             for i in range(len(x)):
                 current[i] -= weight * earlier[i]

@@ -141,7 +141,7 @@ def scan(
     base, bound, log_weight = _log_prior(terms, patterns, slots), work.spare[BOUND, :size], terms.log_weight
     least, lift = f32(-np.inf), f32(0)
     if patterns is not None:
-        least, lift = f32(0), f32(patterns.log_theta)
+        least, lift = f32(0), f32(max(patterns.log_theta, 0.0))
     for i in range(size):
         bound[i] = log_weight[i]
     for study in range(len(work.lanes)):
