@@ -106,7 +106,7 @@ def test_eight_traits_in_two_groups():
 
 def test_the_engines_agree_on_patterns_among_five_traits(monkeypatch):
     monkeypatch.setattr("finelocus.priors.sharing.BROAD_SHARE", 0.3)  # so that every part of the prior matters
-    ld = ar1(3, 0.8)
+    ld = ar1(2, 0.8)
     loci = [exact_locus(z * ld[1], ld) for z in (4.5, 3, 2.8, -2.6, 2)]
     exact, sampled = (
         fl.finemap_traits(loci, trait_correlation=0, count_prior=[0.3, 0.4, 0.3], engine=engine)

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.conditional import ACTIVE, OFF, Work
 from finelocus.kernels.jit import subkernel

@@ -117,6 +117,10 @@ class Runner:
         longest = samples[rows, 1].max(initial=0)
         acting = self.tally.patterns[rows, :longest, None] >> np.arange(self.n_studies) & 1
         members = np.dstack([samples[rows, 2 : 2 + longest], np.where(acting, 0, OFF)])
+        self.anchor_at(members)
+
+    def anchor_at(self, members: Integers) -> None:
+        """Leap to these configurations, given by anchor, slot and slot column."""
         self.anchors = empty_anchors(np.ascontiguousarray(members), self.pool)
         self.advance(self.start(), Schedule(np.zeros(1), sweeps=0, new_anchors=True))
 

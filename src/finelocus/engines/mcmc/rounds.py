@@ -13,11 +13,19 @@ from finelocus.errors import InputError
 from finelocus.kernels.sampler import Schedule
 from finelocus.model.model import MAX_COUNT, Model
 from finelocus.priors.count import CountPrior
-from finelocus.results.evidence import MAX_MASS_AT_CAP, MAX_ROUGH_MASS, Evidence, Posterior, plausible_counts
+from finelocus.results.evidence import (
+    MAX_MASS_AT_CAP,
+    MAX_ROUGH_MASS,
+    Evidence,
+    Posterior,
+    normalised,
+    plausible_counts,
+)
 from finelocus.results.settings import MCMC
 
 FIRST_CAP = 10
 HEADROOM = 5  # counts above the best mode's
+PLAINLY_AT_CAP = 0.02  # of the posterior, by the walks alone
 FIRST_SWEEPS = 24  # per chain
 GROWTH = 0.4, 1.5  # the least and the most that a round adds, over the sweeps done so far
 BURN_IN = 3
@@ -26,6 +34,7 @@ TRADES = 12  # tried per sweep
 MAX_ANCHORS, SWEEPS_PER_ANCHOR = 256, 8
 MAX_PIP_OUTSIDE_POOL = 0.004
 LONG_RUN_MARGIN, UNMIXED_MARGIN = 1.2, 1.4
+FAIR_TRY, HOPELESS = 0.1, 4  # after this share of its budget, a run stops if it would need so many times the whole
 CHEAP_COUNT = 5  # a sweep at a larger count costs the budget the square of their ratio
 OVERLAP_COST = 5  # and so many times more with correlated studies
 MIN_BRIDGE = 0.05  # of the sweeps, for a count between two that matter
@@ -86,6 +95,8 @@ def _sample_up_to(
     log_evidence = np.append(0, np.cumsum(estimates.log_steps(runner.tally)[0])) - log_total_weight
     if not np.isfinite(log_prior + log_evidence).any():
         raise no_allowed_count()
+    if open_ended and normalised(log_prior + log_evidence)[-1] > PLAINLY_AT_CAP:
+        return None
     budget, cost = engine.max_sweeps // chains, _sweep_cost(runner.model, len(modes[0].slots))
     done, sweeps = 0, min(FIRST_SWEEPS, budget)  # by each chain
     if len(modes) > 1:
@@ -106,13 +117,15 @@ def _sample_up_to(
         shortfall = margin * _largest_error(runner, posteriors) / engine.target_mcse
         cost = max(cost, _sweep_cost(runner.model, float(counts @ np.arange(cap + 1))))
         sweeps = min(int(done * np.clip(1.3 * shortfall**2 - 1, *GROWTH)) + 1, budget // cost)
-        if sweeps <= 0 or (shortfall <= 1 and rough_mass <= MAX_ROUGH_MASS / 2):
+        tried = budget < (1 - FAIR_TRY) * engine.max_sweeps / chains
+        hopeless = tried and done * (shortfall / margin) ** 2 > HOPELESS * (done + budget / cost)
+        if sweeps <= 0 or hopeless or (shortfall <= 1 and rough_mass <= MAX_ROUGH_MASS / 2):
             return _finish(runner, planes)
 
+        runner.set_anchors(min(MAX_ANCHORS, (done + sweeps) * chains // SWEEPS_PER_ANCHOR))
         if pip[runner.pool :].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
             runner.seen += np.where(pip > MAX_PIP_OUTSIDE_POOL / 4, pip, 0)
             (runner, states), done = pooled(runner, states), 0
-        runner.set_anchors(min(MAX_ANCHORS, (done + sweeps) * chains // SWEEPS_PER_ANCHOR))
 
 
 def _largest_error(runner: Runner, posteriors: list[Posterior]) -> float:

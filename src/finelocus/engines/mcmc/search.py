@@ -48,7 +48,8 @@ def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
 
 
 def _closeness(runner: Runner, variants: Integers) -> Floats:
-    return np.max([np.abs(rows.among(variants)) for rows in runner.model.ld], axis=0)
+    distinct, place = np.unique(variants, return_inverse=True)
+    return np.max([np.abs(rows.among(distinct)) for rows in runner.model.ld], axis=0)[place][:, place]
 
 
 def _sameness(runner: Runner, configurations: list[Integers]) -> Floats:

@@ -28,7 +28,7 @@ def walk_counts(explorer: Runner, modes: list[State], cap: int, chains: int) -> 
 
 
 def pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
-    """A runner whose leading variants, the pool, are those seen so far. Of the records it keeps only the walks'."""
+    """A runner whose leading variants, the pool, are those seen so far. It keeps the anchors and the walks' records."""
     order, tally, chains = np.argsort(-old.seen, kind="stable"), old.tally, len(old.tally.inclusion) - 1
     place: Integers = np.append(np.argsort(order), -1)
     runner = Runner(old.model.take(order), int(old.work.random[0]))
@@ -42,4 +42,6 @@ def pooled(old: Runner, states: list[State]) -> tuple[Runner, list[State]]:
     samples = tally.samples[: tally.filled[N_SAMPLES], 2:]
     samples[:] = place[samples]
     runner.tally = tally
+    if len(members := old.anchors.members):  # they may hold a mode that only the chains have found
+        runner.anchor_at(np.dstack([place[members[..., 0]], members[..., 1:]]))
     return runner, [replace(s, slots=np.column_stack([place[s.slots[:, 0]], s.slots[:, 1:]])) for s in states]
