@@ -70,7 +70,8 @@ class LDRows:
         stored = s.stored[variants]
         if stored.ndim != 1 or np.shape(multiplier) not in ((), stored.shape):
             raise InputError("Give a list of variants, and one multiplier or one for each.")
-        factors = np.ascontiguousarray(s.factors[:, variants] * multiplier, np.float32)
+        factors = s.factors.take(np.arange(len(self))[variants], axis=1)
+        factors *= np.asarray(multiplier, np.float32)
         return LDRows(s._replace(stored=stored, scale=s.scale[variants] * multiplier, factors=factors))
 
     def plus(self, factors: NDArray[np.floating], polarity: float) -> LDRows:
