@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ def only_with_weights(fit: Fit, credible_set: CredibleSet) -> bool:
     return even is not None and even.gather(credible_set.members).count() == 0
 
 
-def _ratios(log_weights: Singles, prior: Floats) -> Floats:
+def _ratios(log_weights: Singles | Floats, prior: Floats) -> Floats:
     weights = np.exp(np.maximum(log_weights.astype(float) - log_weights[prior > 0].max(), -200).clip(max=0))
     return weights / (prior @ weights)
 
@@ -111,7 +112,7 @@ def _thinned(values: Singles, prior: Floats, pip: Floats) -> tuple[Integers, Flo
         return rows, np.ones(len(rows))
     squares = np.square(values - (prior @ values).astype(np.float32))
     unusual = prior * (squares @ (1 / np.maximum(prior @ squares, 1e-30)).astype(np.float32))
-    chance = sum(part / max(part.sum(), 1e-300) for part in (prior, unusual, np.sqrt(pip * prior), pip))[rows]
+    chance = np.sum([part / max(part.sum(), 1e-300) for part in (prior, unusual, np.sqrt(pip * prior), pip)], 0)[rows]
     for _ in range(20):
         chance = np.minimum(chance * MAX_ROWS / chance.sum(), 1)
     order = np.argsort(unusual[rows] / prior[rows], kind="stable")
@@ -147,7 +148,7 @@ def learn_enrichments(lessons: Sequence[Lesson]) -> Enrichments:
 
     @lru_cache(1)
     def expansion(point: tuple[float, ...]) -> tuple[float, Floats, Floats]:
-        gamma, totals = (point / unit).astype(np.float32), [0.0, 0.0, 0.0]
+        gamma, totals = (point / unit).astype(np.float32), list[Any]([0.0, 0.0, 0.0])
         for lesson in lessons:
             totals = [total + part for total, part in zip(totals, lesson.expansion(gamma), strict=True)]
         return totals[0], totals[1] / unit, totals[2] / np.outer(unit, unit)

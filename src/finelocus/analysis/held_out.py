@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class HeldOut:
     @classmethod
     def learn(cls, lessons: Sequence[Lesson], folds: Integers, teachers: Sequence[Flags]) -> HeldOut:
         """``folds`` gives each lesson's fold, and ``teachers`` the lessons from which each fold may learn."""
-        by_fold = [learnt_from([lessons[row] for row in np.flatnonzero(own)]) for own in teachers]
+        by_fold = [learnt_from(list(compress(lessons, own))) for own in teachers]
         gains = [own.log_gain(lesson) for lesson, fold in zip(lessons, folds, strict=True) if (own := by_fold[fold])]
         spread = float(np.std(gains) * np.sqrt(len(gains))) if gains else 0.0
         return cls(learnt_from(lessons), by_fold, float(np.sum(gains)), spread)

@@ -39,7 +39,7 @@ FOR_INDIVIDUALS = ("covariates", "covariate_names", "sample_map")
 )
 @click.option("--sample-map", type=PATH, metavar="FILE", help="Pairs the genotypes' ids with those of the tables.")
 @click.option("--enrichment", type=PATH, metavar="DIR", help="A scan with --annotations, whose enrichments to apply.")
-@shared.annotations
+@shared.annotation_files
 @click.option("--trait-positions", type=PATH, metavar="FILE", help="For 'distance', if that scan lacks the trait.")
 def command(sumstats: Path | None, ld: Path | None, out: Path, **options: Any) -> None:
     """Fine-map one locus.

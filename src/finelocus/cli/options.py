@@ -157,7 +157,7 @@ engine = together(
     click.option("--max-sweeps", type=int, metavar="N", help=f"The sampler's budget. Default: {MCMC.max_sweeps}."),
     seed,
 )
-annotations = click.option(
+annotation_files = click.option(
     "--annotations",
     multiple=True,
     metavar="FILE",

@@ -59,7 +59,7 @@ planning = shared.together(
         "--trait-positions", type=PATH, metavar="FILE", help="Each molecular trait's chromosome and position."
     ),
     _distance("--cis-window-bp", 1_000_000, "The reach of a trait's locus on each side of its position."),
-    *(shared.study, shared.reading, shared.annotations, shared.priors, shared.engine, joining),
+    *(shared.study, shared.reading, shared.annotation_files, shared.priors, shared.engine, joining),
     click.option("--sensitivity/--no-sensitivity", default=True, help="Whether to try each locus under other priors."),
 )
 merging = shared.together(

@@ -130,7 +130,7 @@ class Annotator:
 
     def learn(self) -> None:
         """Learn from the first pass, and store the result. In a very large scan, a random share of loci teaches."""
-        most, lessons = min(MAX_LESSONS, MAX_CELLS // MAX_ROWS // len(self.names)), {}
+        most, lessons = min(MAX_LESSONS, MAX_CELLS // MAX_ROWS // len(self.names)), dict[int, Lesson]()
         for number in np.random.default_rng(0).permutation(len(self.plan.loci)).tolist():
             known = len(lessons) < most and self.plan.first_pass_file(number).exists()
             if known and (lesson := self._kept(number, Lesson, "lesson.")):

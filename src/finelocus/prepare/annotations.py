@@ -61,7 +61,7 @@ class Annotations:
         cls, specs: Sequence[str], reach: Reach, folder: Path, *, build: str | None = None, learning: bool = True
     ) -> Annotations:
         """Read each file once. For ``learning``, every file must tell some variants of the loci from others."""
-        tracks, tables, labels, warnings, varying = [], [], [], [], []
+        tracks, tables, labels, warnings, varying = list[pl.DataFrame](), list[Excerpt](), [], [], []
         for path, columns in (split_columns(spec) for spec in specs if spec != DISTANCE):
             files = [file for file, _ in files_of(path, reach.spans.chromosomes or None)]
             if is_track(files[0]):

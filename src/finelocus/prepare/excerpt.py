@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -59,7 +60,7 @@ class Excerpt:
         """Read the columns that ``choose`` picks, in one pass, and write files whose names begin with ``label``."""
         files = files_of(path, reach.spans.chromosomes or None)
         tables = [VariantTable(*file, single_precision=single_precision) for file in files]
-        names, parts, summaries = choose(tables[0]), [], []
+        names, parts, summaries = choose(tables[0]), list[Any](), []
         chunks = (chunk for t in tables for chunk in t.chunks(list(map(t.named, names)), reach.spans, reach.ids))
         for chunk in _gathered(chunks):
             values, placed = pl.exclude(*IDENTITY), pl.when(pl.col("position").is_not_null()).then("chromosome")
