@@ -124,3 +124,10 @@ def test_a_count_that_runs_away_is_held_and_noted():
 
 def test_a_prior_that_the_locus_cannot_hold_is_noted(fit):
     assert "above the number of variants" in fit.sensitivity(count_priors=["fixed:20"]).priors["note"][1]
+
+
+def test_a_fit_that_did_not_converge_is_reweighted_with_a_note():
+    fit = fl.finemap(fl.simulate_study(n_variants=200).locus(), engine=fl.MCMC(target_mcse=1e-6, max_sweeps=400))
+    assert not fit.converged
+    tried = fit.sensitivity(count_priors=["poisson:0.5"]).priors.filter(method="reweighted")
+    assert tried["note"].to_list() == ["The fit did not converge, so this is rough."] * 3

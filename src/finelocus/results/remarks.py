@@ -39,7 +39,7 @@ def fit_doubts(fit: Fit) -> Iterator[Doubt]:
     """The doubts that follow from the posterior. Of the signals, only those more probable than not have any."""
     if not fit.converged:
         yield Doubt(
-            f"The sampler used up its budget before it converged: the largest Monte Carlo error of a PIP is "
+            f"The sampler could not converge within its budget: the largest Monte Carlo error of a PIP is "
             f"{fit.pip_mcse.max():.3f}. Treat the PIPs as rough, or raise --max-sweeps (max_sweeps of MCMC).",
             "not_converged",
         )

@@ -29,7 +29,7 @@ TAU_FACTORS = (0.5, 2.0)
 AS_FITTED = "as fitted"
 SHORT_RUN = MCMC(target_mcse=0.02, max_sweeps=8000)
 RUNAWAY_MASS = 0.02  # on a count that Poisson priors all but exclude
-REWEIGHTING = MCMC(target_mcse=0.025)  # only its error target is used
+REWEIGHTED_MCSE = 0.025  # of a PIP
 MIN_LISTED_PIP = 0.01
 _CENTRE = CountPrior.poisson(1)  # from whose samples most plausible priors can be reached
 
@@ -175,6 +175,9 @@ class _Runs:
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.samples = fit, [fit]
+        # Where the full run did not converge, a short one would not either: rough reweighting is as good, and quick.
+        self.rough = None if fit.converged else "The fit did not converge, so this is rough."
+        self.reweighting = MCMC(target_mcse=max(REWEIGHTED_MCSE, 2 * float(fit.pip_mcse.max()) * (not fit.converged)))
 
     def fit_under(self, prior: CountPrior) -> tuple[Fit, str, str | None]:
         """The fit under a count prior, with the method and any note."""
@@ -182,9 +185,9 @@ class _Runs:
         for fit in self.samples:
             if prior == fit.settings.count_prior:
                 return fit, AS_FITTED if fit is self.fit else "refit", None
-            settings = replace(fit.settings, count_prior=prior, engine=REWEIGHTING)
+            settings = replace(fit.settings, count_prior=prior, engine=self.reweighting)
             if not fit.is_part and (reweighted := replace(fit, settings=settings, is_reweighted=True)).supported:
-                return reweighted, "reweighted" if fit is self.fit else "refit", None
+                return reweighted, "reweighted" if fit is self.fit else "refit", self.rough
         bounded = self._bounded(prior)
         self.samples.append(sampled_again(self.fit, count_prior=bounded, engine=SHORT_RUN))
         note = f"The count runs away under this prior, so it was held to {bounded.max_count}."
@@ -206,7 +209,7 @@ class _Runs:
     def scaled(self, factor: float) -> _Trial:
         """Under a multiple of τ."""
         fit, scales, candidates = self.fit, self._scales, self.fit.candidates
-        if not (rescaled := scales.at(factor)).reliable:
+        if not (rescaled := scales.at(factor)).reliable and fit.converged:
             other = sampled_again(fit, effect_prior=fit.effect_prior.scaled(factor), engine=short_run(fit))
             return _Trial.of(fit, other, "refit")
         signals = [
@@ -220,7 +223,7 @@ class _Runs:
         ]
         counts = fit.by_count(rescaled.counts, 0.0)
         error = max(fit.pip_mcse.max(), rescaled.error)
-        return _Trial(fit.count_prior, counts, scales.pip(rescaled), signals, error, "reweighted")
+        return _Trial(fit.count_prior, counts, scales.pip(rescaled), signals, error, "reweighted", self.rough)
 
 
 def _by_count(fit: Fit, signal: Signal, other: Fit) -> Floats:
