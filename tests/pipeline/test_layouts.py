@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 import finelocus as fl
-from finelocus.pipeline import merge_scan, plan_scan
+from finelocus.pipeline import learn, merge_scan, plan_scan
 from finelocus.pipeline.genome import Genome
 from finelocus.pipeline.learn import learn_count_prior
 from finelocus.pipeline.reader import Reader
@@ -104,6 +104,17 @@ def test_a_locus_that_fails_the_ld_check_has_a_sensitivity_but_teaches_no_prior(
     assert "geometric:1" in result.table("sensitivity")["prior"]
     assert result.learned_count_prior is None
     assert result.summary["warnings"][0].startswith(f"The statistics contradict the LD at {result.loci['locus'][0]}.")
+
+
+def test_tau_is_learned_from_curves_of_either_spacing():
+    """Strong effects of size β give τ the log likelihood log(τ) / 2 - τ / β² each, which peaks at β² / 2."""
+    prior = fl.PiMOM(1.0)
+    about = {"effect_prior": prior.to_dict(), "z_per_effect": 1e4}
+    loci = [
+        about | {"tau_curve": {"log_likelihood": list(np.log(factors) / 2 - factors / 6), "count_prior": [0, 1]}}
+        for factors in (learn.TRIED_FACTORS, learn.TAU_FACTORS) * 20
+    ]
+    assert learn.learn_tau(loci, 5.45)["learned"] == pytest.approx(3, rel=0.02)
 
 
 def test_the_learned_prior_undoes_selection():

@@ -7,7 +7,7 @@ for τ' near τ, so a fit is reweighted outwards along the grid, with a short ru
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,18 +15,20 @@ from numpy.typing import ArrayLike
 from finelocus.arrays import Floats
 from finelocus.errors import InputError
 from finelocus.fitting.arguments import DEFAULT_COUNT_PRIOR
-from finelocus.fitting.refit import sampled_again
-from finelocus.fitting.single import finemap
+from finelocus.fitting.joint import model_of
+from finelocus.fitting.single import finemap, run_engine
 from finelocus.locus import Locus
 from finelocus.priors.checks import numbers
 from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import PiMOM
 from finelocus.results.fit import Fit
+from finelocus.results.settings import MCMC
 from finelocus.sensitivity.effect_scale import EffectScales
 from finelocus.sensitivity.spread import SHORT_RUN
 
 FACTORS = 2 ** (np.arange(-15, 16) / 2)  # on τ: from the default, τ on the z scale runs from 0.11 to 3,800
 REACH = 3.0  # the ratio of τ between a new run and the point at which it joins the last
+ROUGH_RUN = MCMC(target_mcse=0.05, max_sweeps=2000)  # which gives all the draws that are reweighted
 INTERVAL_DROP = 1.92  # in the log likelihood, for a 95% interval: half the quantile of χ²(1)
 
 
@@ -117,14 +119,19 @@ def log_likelihood_curve(fit: Fit, factors: ArrayLike = FACTORS) -> Floats:
                 # The new run is joined to the old at the last point that the old could reach.
                 joined = last if direction * math.log(last[0] / centre) > 0 else (centre, level)
                 centre = joined[0] * REACH**direction
-                scales = EffectScales(
-                    sampled_again(fit, effect_prior=fit.effect_prior.scaled(centre), engine=SHORT_RUN)
-                )
+                scales = _sampled_at(fit, centre)
                 level = joined[1] - scales.at(REACH**-direction).log_ratio
                 found = scales.at(factors[i] / centre)
             curve[i] = level + found.log_ratio
             last = factors[i], curve[i]
     return curve
+
+
+def _sampled_at(fit: Fit, factor: float) -> EffectScales:
+    """From a new run at a multiple of τ. Only its draws and counts are read, so it forms no signals."""
+    settings = replace(fit.settings, effect_prior=fit.effect_prior.scaled(factor), engine=ROUGH_RUN)
+    evidence = run_engine(model_of(fit.data, None, settings), settings).evidence
+    return EffectScales(replace(fit, settings=settings, evidence=evidence))
 
 
 def _checked_factors(factors: ArrayLike) -> Floats:

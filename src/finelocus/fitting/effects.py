@@ -58,16 +58,18 @@ def deferred(
             needed[variants] = True
         order = np.argsort(~needed[study.variants], kind="stable")
         readable = study.variants[order[: np.count_nonzero(needed[study.variants])]]
-        # With those variants first, their rows are the top of a square matrix.
-        top, no_factors = ld.take(order).rows(np.arange(len(readable))), np.empty((0, len(ld)), np.float32)
-        ld = LDRows(
-            NO_STORE._replace(
-                singles=read_only(top), stored=order.argsort(), scale=np.ones(len(ld)), factors=no_factors
-            )
-        )
+        ld = copied_rows(ld, order, len(readable))
     places = np.argmax(study.variants == leads[:, None], axis=1)
     with_leads = study.ld.rows(places) * study.sign * study.sign[places, None]
     return DeferredDetails(study, settings, evidence, candidates, counts, groups, leads, with_leads, ld, readable)
+
+
+def copied_rows(ld: LDRows, order: Integers, count: int) -> LDRows:
+    """LD that holds the rows of the first ``count`` variants in ``order``, as the top of a square matrix."""
+    top, no_factors = ld.take(order).rows(np.arange(count)), np.empty((0, len(ld)), np.float32)
+    return LDRows(
+        NO_STORE._replace(singles=read_only(top), stored=order.argsort(), scale=np.ones(len(ld)), factors=no_factors)
+    )
 
 
 def _revisited(evidence: Evidence, counts: Floats) -> dict[int, Integers]:
@@ -154,7 +156,9 @@ def _top_configurations(
 ) -> tuple[Integers, Floats, Floats, Floats]:
     """Each count's most probable configurations, with log r(C | k), log BF and P(C | k, data)."""
     log_total_weight, parts = model.log_total_weight(min(evidence.cap, len(model))), list[tuple[Any, ...]]()
-    listable = np.isin(evidence.draws, np.append(readable, -1)).all(axis=1)
+    ordered = np.sort(evidence.draws, axis=1)  # an untested variant shows as its stand-in, which can so appear twice
+    twice = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
+    listable = np.isin(evidence.draws, np.append(readable, -1)).all(axis=1) & ~twice
     for k in np.flatnonzero((counts >= MIN_COUNT_WEIGHT) | (np.arange(len(counts)) == 0) | np.isinf(evidence.sweeps)):
         own = (evidence.draw_counts == k) & listable
         if k == 0:
@@ -173,7 +177,8 @@ def _top_configurations(
         members = place[distinct[top]]
         share = frequency[top] if len(model) > SMALL_LOCUS else np.ones(len(top))
         points = CONFIGURATION_POINTS[0] + CONFIGURATION_POINTS[1] * np.minimum(share, 1 / 3)
-        log_bf = log_bayes_factors(model, members, points.astype(np.int64))
+        among = np.unique(members) if len(model) > SMALL_LOCUS else np.arange(len(model))  # so that rows are short
+        log_bf = log_bayes_factors(model.take(among), np.searchsorted(among, members), points.astype(np.int64))
         log_share = model.terms.log_weight[members].sum(axis=1) - log_total_weight[k]
         mass = np.exp(log_share + log_bf - np.max(log_share + log_bf))
         if exact:

@@ -19,6 +19,7 @@ from finelocus.priors.count import CountPrior
 from finelocus.priors.effect import Normal, PiMOM, effect_prior_from_dict
 
 TAU_FACTORS = 2 ** (np.arange(-8, 9) / 2)
+TRIED_FACTORS = TAU_FACTORS[::2]  # at each locus, whose curve is smooth enough for a spline to give the rest
 PRIOR_LOCI = 2.0  # the weight of the scan's own prior, in loci, which keeps every count possible
 MAX_STEPS = 5000
 TOLERANCE = 1e-9
@@ -85,7 +86,7 @@ def learn_tau(loci: Sequence[dict[str, Any]], threshold_z: float) -> dict[str, A
     loci = [locus for locus in loci if locus["tau_curve"] and None not in locus["tau_curve"]["log_likelihood"]]
     if not loci:
         return None
-    curve, typical = np.sum([locus["tau_curve"]["log_likelihood"] for locus in loci], axis=0), _typical(loci)
+    curve, typical = np.sum([_filled(locus["tau_curve"]["log_likelihood"]) for locus in loci], axis=0), _typical(loci)
     q = _padded([locus["tau_curve"]["count_prior"] for locus in loci], 0).mean(axis=0)
     chosen = [q @ (1 - _missed(typical, factor, np.arange(len(q)), threshold_z)) for factor in TAU_FACTORS]
     curve = curve - len(loci) * np.log(np.maximum(chosen, MIN_MASS))
@@ -99,6 +100,13 @@ def learn_tau(loci: Sequence[dict[str, Any]], threshold_z: float) -> dict[str, A
         "n_loci": len(loci),
         "note": estimate.note,
     }
+
+
+def _filled(curve: Sequence[float]) -> Floats:
+    """At TAU_FACTORS, from evenly spaced points over the same range."""
+    from scipy.interpolate import CubicSpline
+
+    return CubicSpline(np.linspace(0, 1, len(curve)), curve)(np.linspace(0, 1, len(TAU_FACTORS)))
 
 
 def _typical(loci: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from finelocus.locus import Locus
 from finelocus.model.study import prepare
 from finelocus.pipeline.annotated import Annotator, first_pass_engine
 from finelocus.pipeline.genome import genomes_of
-from finelocus.pipeline.learn import TAU_FACTORS
+from finelocus.pipeline.learn import TRIED_FACTORS
 from finelocus.pipeline.plan import Plan, region_of
 from finelocus.pipeline.reader import Reader
 from finelocus.pipeline.settings import ScanSettings
@@ -129,7 +129,7 @@ class Fitter:
         """The log likelihood at multiples of τ, with the count prior under which it holds."""
         if self._origin is not None and reweighted:
             return read_findings(self._origin, number)["tau_curve"]
-        return {"log_likelihood": log_likelihood_curve(fit, TAU_FACTORS), "count_prior": fit.count_prior}
+        return {"log_likelihood": log_likelihood_curve(fit, TRIED_FACTORS), "count_prior": fit.count_prior}
 
 
 def _without_details(fit: Fit) -> Fit:

@@ -1,14 +1,18 @@
 """A fit under other multiples of τ, from its own draws: each is weighed by the ratio of its two Bayes factors."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Floats
 from finelocus.engines.enumeration import log_bayes_factors
+from finelocus.fitting.effects import copied_rows
 from finelocus.fitting.joint import model_of
 from finelocus.fitting.refit import require_data
+from finelocus.model.effect_table import effect_table
+from finelocus.model.model import Model
 from finelocus.results.evidence import normalised, plausible_counts
 from finelocus.results.fit import Fit
 
@@ -50,14 +54,22 @@ class EffectScales:
         self._k = np.count_nonzero(self.draws >= 0, axis=1)
         self._sizes = np.maximum(np.bincount(self._k, times, len(k)), 1)
         self._share = times / self._sizes[self._k]
+        self._drawn = np.unique(self.draws[self.draws >= 0])
         self._log_bf = self._log_bayes_factors(1)
 
+    @cached_property
+    def _model(self) -> Model:
+        """Of the drawn variants alone. Their LD is worked out once, for every τ."""
+        model = model_of(self.fit.data, self.fit.design, self.fit.settings)
+        model = model.take(model.per_input(np.arange(len(model), dtype=float))[self._drawn].astype(np.int64))
+        return replace(model, ld=tuple(copied_rows(ld, np.arange(len(model)), len(model)) for ld in model.ld))
+
     def _log_bayes_factors(self, factor: float) -> Floats:
-        fit, log_bf = self.fit, np.empty(len(self.draws))
+        fit, log_bf, drawn = self.fit, np.empty(len(self.draws)), self._drawn
         if len(log_bf):
-            model = model_of(fit.data, fit.design, replace(fit.settings, effect_prior=fit.effect_prior.scaled(factor)))
-            drawn = np.unique(self.draws[self.draws >= 0])
-            model = model.take(model.per_input(np.arange(len(model), dtype=float))[drawn].astype(np.int64))
+            terms, tau = self._model.terms, self._model.terms.tau * np.float32(factor)
+            table = effect_table(fit.effect_prior, tau[tau > 0].min(), tau.max(), np.abs(terms.scores).max())
+            model = replace(self._model, terms=terms._replace(tau=tau, prior=table))
             points = (POINTS[0] + POINTS[1] * self._share * fit.posterior.counts[self._k]).astype(np.int64)
             for k in np.flatnonzero(self._seen):
                 own = self._k == k
@@ -102,7 +114,7 @@ class EffectScales:
 
     def pip(self, rescaled: Rescaled) -> Floats:
         """Each variant's PIP under the new τ."""
-        inclusion, drawn = self.fit.evidence.inclusion, np.unique(self.draws[self.draws >= 0])
+        inclusion, drawn = self.fit.evidence.inclusion, self._drawn
         pip = np.minimum(rescaled.counts @ inclusion, 1)
         pip[drawn] = self.probability(rescaled, inclusion[:, drawn], (self.draws[..., None] == drawn).any(axis=1))
         pip *= self.fit.tested_share
