@@ -87,7 +87,8 @@ def _values(codes: np.ndarray, coding: str, bits: int) -> np.ndarray:
         digits, knee, at_knee = _knee(bits)
         small = (np.minimum(levels, at_knee) << 23 - digits).view(np.float32)
         return np.where(levels < at_knee, small, knee + (levels - at_knee) / 2.0**bits)
-    values = np.where(codes > 0, _unfolded(codes - 1) / 2.0**bits, np.nan)
+    values = _unfolded(codes - 1) * 2.0**-bits
+    values[codes == 0] = np.nan
     if coding != "symmetric":
         return values
     lower = np.tri(math.isqrt(2 * len(values)), dtype=bool)

@@ -62,7 +62,7 @@ def settings_from(record: Mapping[str, Any], weights: Floats | None) -> Settings
 
 
 def json_array(record: Any) -> np.ndarray:
-    return np.frombuffer(json_text(record).encode(), np.uint8)
+    return np.frombuffer(json_text(record, indent=None).encode(), np.uint8)
 
 
 def sensitivity_arrays(sensitivity: Sensitivity) -> Arrays:
