@@ -1,10 +1,11 @@
 """Time, memory and size of whole scans. It needs Linux.
 
 Usage: python benchmarks/scan_study.py [--toy] [--only gwas|plan|genes] [--millions 50] [--region CHR:START-END]
+                                       [--rscript PATH]
 
 gwas: 5 million variants and 200 loci, in about 3 GB of disk. plan: the memory for planning a file of so many million
 variants, in 0.15 GB of disk for each. genes: the whole command on the 608 genes of ../shared/data/loci/geuvadis_chr22,
-against susieR's fits alone if Rscript has it.
+against susieR's fits alone, of 12 evenly spaced genes.
 """
 
 import argparse
@@ -35,12 +36,15 @@ from finelocus.simulate import simulate_study
 
 PEOPLE, SEGMENT_BP, LOCUS_EVERY, CHROMOSOMES = 1000, 3_000_000, 5, (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)
 GEUVADIS = Path(__file__).resolve().parents[2] / "shared/data/loci/geuvadis_chr22"
-SUSIE_GENES, SPACING_BP, PEAK_EVERY = 40, 50, 250_000
+SUSIE_GENES, SPACING_BP, PEAK_EVERY = 12, 50, 250_000
+ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 SUSIE = """
-folder <- commandArgs(TRUE)[1]; n <- as.numeric(commandArgs(TRUE)[2]); library(susieR)
-z <- readBin(file.path(folder, "z"), "double", 1e6)
-r <- matrix(readBin(file.path(folder, "r"), "double", length(z)^2), length(z))
-cat(sum(system.time(suppressMessages(susie_rss(z, r, n = n)))[1:2]))
+n <- as.numeric(commandArgs(TRUE)[1]); library(susieR)
+for (gene in commandArgs(TRUE)[-1]) {
+  z <- readBin(paste0(gene, ".z"), "double", 1e6)
+  r <- matrix(readBin(paste0(gene, ".r"), "double", length(z)^2, size = 4), length(z))
+  cat(sum(system.time(suppressMessages(susie_rss(z, r, n = n)))[1:2]), "")
+}
 """
 
 
@@ -134,13 +138,12 @@ def whole_study(folder: Path, loci: int, variants: int) -> None:
 def command(*words: object) -> tuple[float, float]:
     """The CPU seconds of a finelocus command with its workers, and the peak MB of its largest process."""
     program = [sys.executable, "-c", "from finelocus.cli import main; main()", *map(str, words)]
-    threads = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     # A process between the two, because a child's peak starts from that of its parent.
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
         "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
-    printed = subprocess.check_output([sys.executable, "-c", measure, *program], env=os.environ | threads).split()
+    printed = subprocess.check_output([sys.executable, "-c", measure, *program], env=os.environ | ONE_THREAD).split()
     return float(printed[0]), int(printed[1]) / 1024
 
 
@@ -168,7 +171,7 @@ def plan_memory(folder: Path, n_variants: int) -> None:
     print(f"Plan of {n_variants:,} variants: peak {peak:.0f} MB, {seconds:.1f} s of CPU")
 
 
-def genes(folder: Path, region: str | None) -> None:
+def genes(folder: Path, region: str | None, rscript: str | None) -> None:
     inputs = ["--phenotypes", GEUVADIS / "genes.50percent.chr22.bed.gz", "--ld", GEUVADIS / "genotypes.chr22.vcf.gz"]
     inputs += ["--covariates", GEUVADIS / "genes.covariates.pc50.txt.gz", *(["--region", region] if region else [])]
     out = folder / "genes"
@@ -178,20 +181,20 @@ def genes(folder: Path, region: str | None) -> None:
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / 1e6
     print(f"scan --phenotypes, {len(numbers)} genes: {seconds / len(numbers):.3f} s of CPU a gene; peak {peak:.0f} MB")
     print(f"  folder {size / len(numbers):.3f} MB a gene; report {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-    rscript = shutil.which("Rscript")
-    if not rscript or subprocess.run([rscript, "-e", "library(susieR)"], capture_output=True).returncode:
-        print("  susieR is not installed, so there is no comparison")
+    if rscript is None:
+        print("  there is no Rscript, so there is no comparison with susieR")
         return
-    reader, theirs = Reader(result.plan), []
-    for number in numbers[np.unique(np.linspace(0, len(numbers) - 1, SUSIE_GENES).astype(int))]:
+    reader, sample = Reader(result.plan, shares=False), []
+    for number in np.unique(numbers[(np.arange(SUSIE_GENES) * 2 + 1) * len(numbers) // (2 * SUSIE_GENES)]):
         locus = reader.locus(int(number))
-        used = np.flatnonzero(locus.used)
-        r = locus.ld.rows(used)[:, used].astype(float)
-        locus.z[used].tofile(folder / "z")
-        ((r + r.T) / 2).tofile(folder / "r")
-        theirs.append(float(subprocess.check_output([rscript, "-e", SUSIE, folder, str(locus.n.max())])))
-    ratio = np.mean(theirs) * len(numbers) / seconds
-    print(f"  susie_rss, {len(theirs)} of them: {np.mean(theirs):.2f} s a gene, {ratio:.1f} times as long")
+        r = locus.ld.among(np.flatnonzero(locus.used))
+        locus.z[locus.used].tofile(folder / f"{number}.z")
+        ((r + r.T) / 2).tofile(folder / f"{number}.r")
+        sample.append(folder / str(number))
+    printed = subprocess.check_output([rscript, "-e", SUSIE, str(locus.n.max()), *sample], env=os.environ | ONE_THREAD)
+    theirs = np.array(printed.split(), float)
+    mean, error, ours = theirs.mean(), theirs.std() / max(len(theirs) - 1, 1) ** 0.5, seconds / len(numbers)
+    print(f"  susie_rss, {len(theirs)} of them: {mean:.2f} ± {error:.2f} s a gene, {mean / ours:.1f} times as long")
 
 
 if __name__ == "__main__":
@@ -200,6 +203,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=("gwas", "plan", "genes"))
     parser.add_argument("--millions", type=float, default=50)
     parser.add_argument("--region")
+    parser.add_argument("--rscript", default=shutil.which("Rscript"), help="of an R that has susieR")
     arguments = parser.parse_args()
     if arguments.only != "plan":
         rehearsal()
@@ -209,4 +213,4 @@ if __name__ == "__main__":
         if arguments.only in (None, "plan"):
             plan_memory(Path(temporary), 2000 if arguments.toy else int(arguments.millions * 1e6))
         if arguments.only in (None, "genes") and GEUVADIS.exists() and not arguments.toy:
-            genes(Path(temporary), arguments.region)
+            genes(Path(temporary), arguments.region, arguments.rscript)

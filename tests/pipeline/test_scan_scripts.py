@@ -2,21 +2,37 @@
 
 import runpy
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 
+from finelocus.pipeline.task import Fitter
+from finelocus.pipeline.workers import Outcome, Pool
+
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_learned_prior_is_set_beside_the_truth(capsys):
+@pytest.fixture
+def without_workers(monkeypatch):
+    """Starting a worker takes longer than all the fits of a toy scan."""
+
+    def fitted_here(pool, number):
+        task = Future()
+        task.set_result(Outcome(number, seconds=Fitter(pool.plan).run(number)))
+        return task
+
+    monkeypatch.setattr(Pool, "_scheduled", fitted_here)
+
+
+def test_the_learned_prior_is_set_beside_the_truth(without_workers, capsys):
     runpy.run_path(str(ROOT / "validation/learned_prior.py"))["main"](12, 1)
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line[2:3].isdigit() and "|" in line]
     assert [float(row[1]) for row in rows] == [0.5, 0.25, 0.1, 0.15, 0, 0]
     assert sum(float(row[4]) for row in rows) == pytest.approx(1, abs=0.02)
 
 
-def test_a_joint_scan_is_set_beside_its_single_scans(capsys):
+def test_a_joint_scan_is_set_beside_its_single_scans(without_workers, capsys):
     runpy.run_path(str(ROOT / "validation/joint_scan.py"))["main"](3, 1, 60)
     joint = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| Joint")).split(" | ")
     assert int(joint[1]) == 3
