@@ -5,6 +5,7 @@ Usage: python validation/annotation_simulated.py [LOCI [REPEATS]]. Funmap is com
 
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -76,7 +77,9 @@ def funmap_results(table: pl.DataFrame, ld: list[np.ndarray]) -> pl.DataFrame:
 
     parts = []
     for locus, (part, matrix) in enumerate(zip(table.iter_slices(VARIANTS), ld, strict=False)):
-        fit = FUNMAP(part["z"].to_numpy(), matrix, part.select(NAMES).to_numpy().astype(float), N, L=5, verbose=False)
+        values = part.select(NAMES).to_numpy().astype(float)
+        with redirect_stdout(None):
+            fit = FUNMAP(part["z"].to_numpy(), matrix, values, N, L=5, verbose=False)
         in_set = pl.Series(dtype=pl.Int64).clear(VARIANTS)
         for number, members in enumerate((fit.sets["cs"] or {}).values()):
             in_set.scatter(np.array(members), number)
@@ -99,7 +102,7 @@ def intervals(even: list[fl.Fit], table: pl.DataFrame, width: int, repeats: int)
     return " | ".join([*means, f"{real.mean():.3f}", f"{useless.mean():.3f}" if useless.size else "–"])
 
 
-def main(n_loci: int = 250, repeats: int = 20) -> None:
+def main(n_loci: int = 200, repeats: int = 10) -> None:
     by_scan, by_repeat = [], []
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
