@@ -218,7 +218,7 @@ def _by_members(
         [block.members[name].to_numpy() for name in ("owner", "row", "pip", "sign")] for block in (a, b)
     )
     i, j = _equal(row_a, in_a[row_b])
-    kept, pair = _equal(owner_a[i].astype(np.int64) * len(b.signals) + owner_b[j], pairs @ [len(b.signals), 1])
+    kept, pair = _equal(owner_a[i] * len(b.signals) + owner_b[j], pairs[:, 0] * len(b.signals) + pairs[:, 1])
     i, j, sign = i[kept], j[kept], np.zeros(len(pairs))
     both = pip_a[i] * pip_b[j]
     # A variant with no PIP still tags the signal, so it has a small vote.

@@ -24,6 +24,8 @@ class Alignment:
 
 def align(loci: Sequence[Locus], names: Sequence[str]) -> Alignment:
     """Match by position and alleles, or else by id, or else by order."""
+    if any(locus.variants is None for locus in loci):
+        return _by_order(loci)
     tables = [_variants(locus) for locus in loci]
 
     def all_have(*columns: str) -> bool:
@@ -56,8 +58,7 @@ def align(loci: Sequence[Locus], names: Sequence[str]) -> Alignment:
 
 def _variants(locus: Locus) -> pl.DataFrame:
     """What the matcher reads. A strand that is not known is the locus's commoner one."""
-    table = pl.DataFrame({"used": locus.used})
-    table = table if locus.variants is None else locus.variants.with_columns(table)
+    table = pl.DataFrame(locus.variants).with_columns(used=locus.used)
     extras = {"frequency": pl.Float64, "strand_flipped": pl.Boolean}
     table = table.with_columns(pl.lit(None).alias(name) for name in extras if name not in table.columns)
     table = identities(table).hstack(table.select("used", *(pl.col(n).cast(kind) for n, kind in extras.items())))
