@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import finelocus as fl
 from finelocus.io.coloc_store import write_blocks
@@ -13,8 +14,10 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_validation_knows_which_pair_is_shared():
     script = runpy.run_path(str(ROOT / "validation/coloc.py"))
-    pairs = script["our_pairs"](script["simulated"]("shared", 0), "exact").sort("h4")
-    assert pairs["shared"].to_list() == [False] * (len(pairs) - 1) + [True]
+    traits = script["simulated"](0, 4)
+    pairs = script["signal_pairs"](traits, "exact")
+    assert pairs.filter("shared").select("a", "b").rows() == [(0, 1), (2, 3)]
+    assert pairs.filter("shared")["h4"].min() > pairs.filter(~pl.col("shared"))["h4"].median()
 
 
 def test_the_benchmarks_two_layouts_hold_the_same_signals(tmp_path, monkeypatch):
