@@ -65,11 +65,13 @@ class SignalStore:
 
     def __init__(self, file: Path | IO[bytes]) -> None:
         self._file = file
-        with self._opened() as archive:
-            self.index = pl.read_parquet(archive.read("index.parquet"))
+        with self._refusing_damage():
+            self._archive = zipfile.ZipFile(file)  # kept open, since opening reads the list of all its blocks
+            self.index = pl.read_parquet(self._archive.read("index.parquet"))
 
     def block(self, number: int) -> SignalBlock:
-        with self._opened() as archive:
+        archive = self._archive
+        with self._refusing_damage():
             tables = {part: pl.read_parquet(archive.read(f"{number}.{part}.parquet")) for part in _TABLES}
             block = SignalBlock(log_bf=np.frombuffer(archive.read(f"{number}.log_bf"), _SINGLE), **tables)
             first, size, offset = block.spans.T
@@ -79,9 +81,8 @@ class SignalStore:
         return block
 
     @contextmanager
-    def _opened(self) -> Iterator[zipfile.ZipFile]:
+    def _refusing_damage(self) -> Iterator[None]:
         try:
-            with zipfile.ZipFile(self._file) as archive:
-                yield archive
+            yield
         except (OSError, zipfile.BadZipFile, KeyError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
             raise InputError(f"{self._file} is missing or damaged. Write it again with finelocus scan merge.") from None
