@@ -113,9 +113,11 @@ def populations(folder: Path, number: int, source: str, rng: np.random.Generator
 
 
 def draw_effects(n_variants: int, rng: np.random.Generator, strength: float | None = None) -> np.ndarray:
-    """Each variant's effect on the scale of z. With ``strength``, one variant has that effect."""
-    lead = strength or rng.uniform(*LEAD_Z)
-    sizes = np.append(lead, rng.uniform(LEAST_Z, lead, 0 if strength else rng.integers(MAX_CAUSAL)))
+    """Each variant's effect on the scale of z. With ``strength``, one variant has that effect, or none if it is 0."""
+    sizes = np.array([strength] if strength else [])
+    if strength is None:
+        lead = rng.uniform(*LEAD_Z)
+        sizes = np.append(lead, rng.uniform(LEAST_Z, lead, rng.integers(MAX_CAUSAL)))
     effects = np.zeros(n_variants)
     effects[rng.choice(n_variants, len(sizes), replace=False)] = sizes * rng.choice([-1, 1], len(sizes))
     return effects
@@ -167,8 +169,8 @@ def score(loci: Sequence[Simulated], ld: str) -> dict[str, float]:
     ranks = 1 + np.flatnonzero(causal[np.argsort(-pip, kind="stable")])
     return {key: counts[key] for key in ("sets", "false_sets", "unwarned", "several", *VERDICTS)} | {
         "coverage": 1 - counts["false_sets"] / counts["sets"] if counts["sets"] else np.nan,
-        "power": counts["found"] / causal.sum(),
-        "precision": np.mean(np.arange(1, len(ranks) + 1) / ranks),
+        "power": counts["found"] / causal.sum() if causal.any() else np.nan,
+        "precision": np.mean(np.arange(1, len(ranks) + 1) / ranks) if causal.any() else np.nan,
         "true_pips": np.count_nonzero(pip[causal] > 0.9),
         "false_pips": np.count_nonzero(pip[~causal] > 0.9),
     }
@@ -183,7 +185,10 @@ def print_rows(loci: Sequence[Simulated], *labels: object) -> None:
     cells = "{sets} | {false_sets} ({unwarned}) | {several} | {coverage:.3f} | {power:.3f} | {precision:.3f} | "
     cells += "{true_pips} / {false_pips} | {pass} / {warn} / {fail}"
     for ld in ("haplotypes", "genotypes", "matrix"):
-        print(f"| {' | '.join(map(str, labels))} | {ld} | {cells.format_map(score(loci, ld))} |", flush=True)
+        print(
+            f"| {' | '.join(map(str, labels))} | {ld} | {cells.format_map(score(loci, ld)).replace('nan', '')} |",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -196,6 +201,7 @@ def main() -> None:
     print_head("Panel", "Trait")
     for source, trait in CASES:
         print_rows(list(simulate(options.folder, options.loci, source, trait)), source, trait)
+    print_rows(list(simulate(options.folder, options.loci, "other people", "quantitative", 0)), "other people", "null")
     print("\n## One causal variant\n")
     print(f"Each locus keeps its resampled panel of {PANEL} people. The number of sets should not grow with z.\n")
     print_head("z")

@@ -11,8 +11,8 @@ from finelocus.ld.haplotypes import calibrated_weights
 from finelocus.model import likelihood
 from finelocus.model.background import without_background
 from finelocus.model.likelihood import background_evidence, likelihood_of
-from finelocus.model.panel import Panel, _falling, _table, _with_margins
-from finelocus.model.strong_signals import Scores
+from finelocus.model.panel import PanelLD, _falling, _table, _with_margins
+from finelocus.model.strong_signals import Sufficient
 from finelocus.model.study import prepare
 
 N, BLOCK, BLOCKS, PEOPLE = 200_000, 40, 30, 300
@@ -52,7 +52,7 @@ def locus(z, frequency=FREQUENCY, phased=True, **options):
 
 def lead_row(given):
     everyone = np.arange(len(LD))
-    return Panel.of(given, everyone, np.ones(len(LD)), 1 / PEOPLE).row(LEAD, 2500)
+    return PanelLD.of(given, everyone, np.ones(len(LD)), 1 / PEOPLE).row(LEAD, 2500)
 
 
 def dense(seen):
@@ -132,23 +132,31 @@ def test_one_causal_variant_gives_one_set_however_strong(z):
         assert [LEAD in s.members for s in fl.finemap(locus(scores({LEAD: z}, seed))).credible_sets] == [True]
 
 
+def test_close_proxies_that_the_panel_makes_closer_are_no_pair_of_signals():
+    ld = np.eye(30)
+    ld[0, 1] = ld[1, 0] = 0.988  # where the study has 0.95, a difference of 1.2 in z is 3.8 standard deviations
+    z = np.append([0.6, -0.6], np.zeros(28))
+    assert fl.finemap(fl.Locus(z, ld=ld, n=N, in_sample=True)).pip.max() > 0.9
+    assert fl.finemap(fl.Locus(z, ld=ld, n=N, reference_size=200)).pip.max() < 0.1
+
+
 def test_the_lead_keeps_its_evidence_and_the_rest_pay_for_its_error(monkeypatch):
     """Equations 11 and 12 for a bare matrix and one signal, where they have a closed form."""
     monkeypatch.setattr(likelihood, "MAX_BLUR", 1)
     z = 40 * LD[LEAD] + 3 * LD[FAR]
     study = prepare(fl.Locus(z=z, ld=LD, n=N, statistic="score", reference_size=500))[0]
     seen, place = likelihood_of(study, 0), np.argsort(study.variants)
-    excess = 1.5 * 0.7 * z[LEAD] ** 2 / 500
+    excess = 1.5 * 0.6 * z[LEAD] ** 2 / 500
     assert seen.z[0] == pytest.approx(abs(z).max(), rel=1e-3)
     assert seen.tempering == pytest.approx(1 + excess, rel=1e-3)
-    assert seen.information[place[FAR]] == pytest.approx(1 / (1 + excess * (1 + 5 / 500)), rel=2e-3)
+    assert seen.information[place[FAR]] == pytest.approx(1 / (1 + excess * (1 + 5 / 500) + 15 / 500), rel=2e-3)
     assert np.linalg.eigvalsh(dense(seen)[0])[0] > -1e-4
 
 
 def test_the_background_is_integrated_out_as_dense_algebra_does_it():
     size, variance = 3 * BLOCK, 0.05
     ld, z = LD[:size, :size], scores({LEAD: 9})[:size]
-    net = without_background(Scores(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance)
+    net = without_background(Sufficient(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance)
     shrink = np.linalg.inv(np.eye(size) + variance * ld)
     # Directions that shrink by under 3% are left as they are.
     np.testing.assert_allclose(net.z, shrink @ z, atol=0.06)
@@ -158,10 +166,11 @@ def test_the_background_is_integrated_out_as_dense_algebra_does_it():
 
 def test_blur_widens_a_signal_and_leaves_its_strength():
     study = prepare(fl.Locus(z=12 * LD[LEAD], ld=LD, n=N, statistic="score", in_sample=True))[0]
-    seen = likelihood_of(study, 1e-3)  # a blur of 1.3
+    seen = likelihood_of(study, 1e-3)  # a blur of 1 + r² / 2
     close = np.flatnonzero((np.abs(study.ld.rows([0])[0]) > 0.9) & (study.z < study.z[0] - 0.1))
     assert seen.z[0] == pytest.approx(12, rel=0.01)
-    np.testing.assert_allclose((144 - study.z[close] ** 2) / (seen.z[0] ** 2 - seen.z[close] ** 2), 1.28, atol=0.05)
+    blur = (144 - study.z[close] ** 2) / (seen.z[0] ** 2 - seen.z[close] ** 2)
+    np.testing.assert_allclose(blur, 1 + study.ld.rows([0])[0, close] ** 2 / 2, atol=0.08)
 
 
 def exact(z, size=len(LD)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
-from finelocus.model.strong_signals import Scores, StrongSignals
+from finelocus.model.strong_signals import Sufficient, StrongSignals
 
 MIN_VARIANTS, MIN_SEGMENTS = 500, 50  # for a background to be estimated; a segment has as many variants as the LD score
 SCORED_ROWS = 32  # from which the mean LD score is taken
@@ -48,7 +48,7 @@ def inflation_of(signals: StrongSignals, ld: LDRows, usable: Integers, noise: fl
     )
 
 
-def without_background(given: Scores, signals: Integers, variance: float) -> Scores:
+def without_background(given: Sufficient, signals: Integers, variance: float) -> Sufficient:
     """Equation 16: z becomes (I + vR)⁻¹z and R becomes R(I + vR)⁻¹."""
     factors, scores = _leading_factors(given, signals)
     values, vectors = np.linalg.eigh((factors @ factors.T).astype(np.float64))
@@ -56,15 +56,15 @@ def without_background(given: Scores, signals: Integers, variance: float) -> Sco
     mixing = (vectors * np.sqrt(np.maximum(shrinkage, 0)))[:, shrinkage > MIN_SHRINKAGE].T
     taken = mixing.astype(np.float32) @ factors
     z = given.z - (mixing @ scores) @ taken
-    return Scores(z, given.ld.plus(taken, -1), given.variance - (taken**2).sum(axis=0))
+    return Sufficient(z, given.ld.plus(taken, -1), given.variance - (taken**2).sum(axis=0))
 
 
-def blurred(given: Scores, signals: Integers, closeness: Floats, blur: float) -> Scores:
+def blurred(given: Sufficient, signals: Integers, closeness: Floats, blur: float) -> Sufficient:
     """Equation 18: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
     factors, scores = _factors_at(given, signals)
     kept = 1 / (1 + (blur - 1) * closeness)
     root = np.sqrt(kept)
-    return Scores(
+    return Sufficient(
         kept * given.z + (1 - kept) * (scores @ factors),
         given.ld.take(np.arange(len(given.z)), root).plus(factors * root, -1).plus(factors, 1),
         kept * given.variance + (1 - kept) * (factors**2).sum(axis=0),
@@ -77,7 +77,7 @@ def _spaced(weight: Floats, count: int) -> Integers:
     return np.unique(np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1]))
 
 
-def _factors_at(given: Scores, pivots: Integers) -> tuple[Floats, Floats]:
+def _factors_at(given: Sufficient, pivots: Integers) -> tuple[Floats, Floats]:
     """F and s, such that FᵀF and Fᵀs are the LD and the z that the pivots predict, and s is standard normal."""
     rows, scale = given.ld.rows(pivots), 1 / np.sqrt(given.variance[pivots])
     rows[np.arange(len(pivots)), pivots] = given.variance[pivots]
@@ -86,7 +86,7 @@ def _factors_at(given: Scores, pivots: Integers) -> tuple[Floats, Floats]:
     return whiten.astype(np.float32) @ rows, whiten @ given.z[pivots]
 
 
-def _leading_factors(given: Scores, signals: Integers) -> tuple[Floats, Floats]:
+def _leading_factors(given: Sufficient, signals: Integers) -> tuple[Floats, Floats]:
     """Pivots are drawn by the variance that is still unexplained, which favours large clusters of variants."""
     pivots, left = signals, given.variance
     for _ in range(ROUNDS):

@@ -10,8 +10,8 @@ import numpy as np
 from finelocus.arrays import Floats
 from finelocus.ld import LDRows
 from finelocus.model.background import Inflation, blurred, inflation_of, without_background
-from finelocus.model.panel import Panel
-from finelocus.model.strong_signals import Scores, StrongSignals, error_per_effect, strong_signals
+from finelocus.model.panel import PanelLD
+from finelocus.model.strong_signals import Sufficient, StrongSignals, error_per_effect, strong_signals
 from finelocus.model.study import CheckedStudy
 
 Background = float | Literal["estimate"]
@@ -58,7 +58,7 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
         near = usable & ~(np.abs(panel.position - panel.position[signals.places[0]]) > NEAR_BP)
     tempering = float(np.median(signals.inflation[near])) if near.any() else 1.0
 
-    scores = signals.discounted(study.ld) if panel else Scores(study.z, study.ld, np.ones(len(usable)))
+    scores = signals.discounted(study.ld) if panel else Sufficient(study.z, study.ld, np.ones(len(usable)))
     if variance:
         scores = without_background(scores._replace(variance=scores.variance * usable), signals.places, variance)
     if len(signals.places):
@@ -70,11 +70,11 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
     return Likelihood(scores.z * scale, ld, study.information * kept, variance, signals.inflation, tempering)
 
 
-def _panel(study: CheckedStudy) -> Panel | None:
-    return Panel.of(study.locus, study.variants, study.sign, study.noise) if study.noise else None
+def _panel(study: CheckedStudy) -> PanelLD | None:
+    return PanelLD.of(study.locus, study.variants, study.sign, study.noise) if study.noise else None
 
 
-def _signals(study: CheckedStudy, panel: Panel | None) -> StrongSignals:
+def _signals(study: CheckedStudy, panel: PanelLD | None) -> StrongSignals:
     outside, known = np.zeros(len(study.z)), np.flatnonzero(np.isin(study.variants, study.locus.condition_on))
     if panel and len(known):
         z = study.locus.z[study.variants[known]] * np.sign(study.to_user[known])

@@ -14,6 +14,7 @@ from finelocus.arrays import Floats, Integers
 from finelocus.ld import HaplotypeLD, LDRows
 from finelocus.ld.haplotypes import alleles, calibrated_weights, phased_row
 from finelocus.ld_check.ancestry import frequency_divergence, panel_frequency, study_frequency
+from finelocus.ld_check.steps import RARITY
 from finelocus.locus import Locus
 
 UNSEEN_COPIES = 0.25  # of the rarer allele, added to the panel in no LD with the other variant
@@ -22,6 +23,7 @@ BARE_NOISE = 0.6  # over B and times 1 - r²: the variance of r where no frequen
 CALIBRATION_BP = 50_000  # over which a variant's say in the haplotypes' weights falls by a factor of e
 WEIGHTED_BP, WEIGHTED_GAIN = 150_000, 0.55  # likewise for the share of the error that the weights remove
 WORTH_COUNTING = 0.1  # variance that a signal's error must add to z, for its haplotypes to be weighted or inferred
+UNSEEN = 15.0  # times 1 / B + F_ST
 MAX_WEIGHTED_CELLS = 1 << 23
 DISTANCE_STEP_BP = 20_000  # the decay of LD is learnt in bands that start so wide, and grow by √2
 DISTANT_LD = 0.6  # the least mean r² of a band, over its chance r²
@@ -38,7 +40,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class PanelLD:
     """A source of LD, in a study's order and coding. Values that are not known are NaN."""
 
     ld: LDRows
@@ -51,7 +53,7 @@ class Panel:
     study_frequency: Floats
 
     @classmethod
-    def of(cls, locus: Locus, variants: Integers, sign: Floats, noise: float) -> Panel:
+    def of(cls, locus: Locus, variants: Integers, sign: Floats, noise: float) -> PanelLD:
         """The panel behind these rows of the input, or of its untested variants."""
         position = np.full(len(locus), np.nan) if (given := locus.column("position")) is None else given
         ld, own, (study, unlikely) = locus.ld, panel_frequency(locus), study_frequency(locus)
@@ -69,10 +71,16 @@ class Panel:
         own = np.where(np.isnan(own), study, own)
         return cls(ld.take(variants, sign), noise, drift, people, phased, position[variants], own, usable)
 
-    def without_study_frequencies(self) -> Panel:
+    @property
+    def unseen_variance(self) -> Floats:
+        """What each z has, even with no signal, in directions that the panel lacks. A rare variant has more."""
+        copies = np.nan_to_num(2 * self.frequency * (1 - self.frequency), nan=0.5) / self.noise
+        return UNSEEN * (self.noise + self.drift) + RARITY / np.maximum(copies, 1) ** 2
+
+    def without_study_frequencies(self) -> PanelLD:
         return replace(self, study_frequency=np.full(len(self.ld), np.nan))
 
-    def plain(self) -> Panel:
+    def plain(self) -> PanelLD:
         """The panel whose estimates are its own LD."""
         return replace(self.without_study_frequencies(), position=np.full(len(self.ld), np.nan))
 

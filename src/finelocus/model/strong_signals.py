@@ -14,7 +14,7 @@ import numpy as np
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
 from finelocus.ld_check.quality import SIGNAL_CHI2
-from finelocus.model.panel import Panel, Row
+from finelocus.model.panel import PanelLD, Row
 from finelocus.model.study import CheckedStudy
 
 MAX_SIGNALS = 30
@@ -27,7 +27,7 @@ PROXY_R = 0.7
 ROUNDING = 1e-4
 
 
-class Scores(NamedTuple):
+class Sufficient(NamedTuple):
     """Statistics with mean ``ld``·λ and covariance ``ld``, except that its diagonal is ``variance``."""
 
     z: Floats
@@ -51,14 +51,14 @@ class StrongSignals:
     inflation: Floats  # of the variance of a variant that is in no LD with the signals: equation 13
     closeness: Floats  # each variant's largest r² with a signal
 
-    def discounted(self, ld: LDRows) -> Scores:
+    def discounted(self, ld: LDRows) -> Sufficient:
         """Equation 14."""
         kept = self.left / self.noisy
         plain_left = np.maximum(1 - (self.plain_loadings**2).sum(axis=0), ROUNDING)
         scale = np.sqrt(np.minimum(self.left / plain_left, 1) * kept * self.shared / self.noisy)
         scale[self.places] = 0
         rows = ld.take(np.arange(len(scale)), scale).plus(self.plain_loadings * scale, -1)
-        return Scores(
+        return Sufficient(
             (self.weights * self.scores) @ self.loadings + kept * self.residual,
             rows.plus(self.loadings * np.sqrt(self.weights)[:, None], 1),
             self.weights @ self.loadings**2 + kept * self.left,
@@ -70,19 +70,19 @@ def error_per_effect(row: Row) -> Floats:
     return CAUTION * row.variance / np.maximum(1 - row.estimate**2, 1e-3)
 
 
-def strong_signals(study: CheckedStudy, panel: Panel | None, outside: Floats) -> StrongSignals:
+def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) -> StrongSignals:
     """Take tested variants one by one, while the next stands out from the noise of those before it.
 
     Without a ``panel`` the LD is exact. ``outside`` is the error that comes from signals that were conditioned away.
     """
     z, ld, size, tested = study.z, study.ld, len(study.z), study.variants < len(study.locus)
     intact = study.information  # the share of a variant's LD that completion and conditioning leave as in the panel
-    stray = STRAY * panel.noise if panel else 0.0
+    noise, floor = (panel.noise, panel.unseen_variance) if panel else (0.0, np.full(size, ROUNDING))
     places, scores, weights, effects = list[int](), list[float](), list[float](), np.empty(0)
     loadings = plain = rows = errors = np.empty((0, size))
     residual, excess, (left, plain_left, unlinked) = z, outside, np.ones((3, size))
     while True:
-        noisy = left + excess * (unlinked + stray) + ROUNDING
+        noisy = left + excess * (unlinked + STRAY * noise) + floor
         chi2 = np.where(tested & (np.minimum(left, plain_left) > MIN_VARIANCE), residual**2 / noisy, 0)
         c = int(chi2.argmax())
         if chi2[c] < SIGNAL_CHI2 or len(places) == MAX_SIGNALS:
@@ -101,7 +101,7 @@ def strong_signals(study: CheckedStudy, panel: Panel | None, outside: Floats) ->
         loadings, rows, errors = np.vstack([loadings, column]), np.vstack([rows, row]), np.vstack([errors, error])
         places.append(c)
         scores.append(residual[c] / np.sqrt(left[c]))
-        weights.append(left[c] / (noisy[c] - ROUNDING))
+        weights.append(left[c] / (noisy[c] - floor[c] * left[c]))  # the lead's is 1
 
         residual, plain_left = residual - column * scores[-1], plain_left - plain[-1] ** 2
         left = np.maximum(1 - (loadings**2).sum(axis=0), np.maximum(LEAST_KEPT * plain_left, 1e-6))
@@ -112,7 +112,7 @@ def strong_signals(study: CheckedStudy, panel: Panel | None, outside: Floats) ->
         np.array(places, np.int64), np.array(scores), np.array(weights), loadings, plain, residual, left, noisy, shared,
         1 + excess, 1 - unlinked,
     )  # fmt: skip
-    return _with_ranks_restored(signals, rows, effects, errors) if panel and places else signals
+    return _with_ranks_restored(signals, rows, effects, errors, floor) if panel and places else signals
 
 
 def _contradicted(row: Row, z: Floats, lead: int, intact: Floats) -> bool:
@@ -124,7 +124,9 @@ def _contradicted(row: Row, z: Floats, lead: int, intact: Floats) -> bool:
     return bool(np.log1p((gap - shift) ** 2).sum() - np.log1p(gap**2).sum() > 0.2 * close.sum())
 
 
-def _with_ranks_restored(signals: StrongSignals, rows: Floats, effects: Floats, errors: Floats) -> StrongSignals:
+def _with_ranks_restored(
+    signals: StrongSignals, rows: Floats, effects: Floats, errors: Floats, floor: Floats
+) -> StrongSignals:
     """Equation 15. Which of a signal's proxies has the larger z does not depend on their LD with each other.
 
     So a proxy's own signal's error is not charged to it. Instead its r moves towards the one that its z implies, until
@@ -132,18 +134,16 @@ def _with_ranks_restored(signals: StrongSignals, rows: Floats, effects: Floats, 
     """
     s, variants = signals, np.arange(len(signals.left))
     own, excess = np.abs(rows).argmax(axis=0), s.inflation - 1
-    spared = effects[own] ** 2 * errors[own, variants] / np.maximum(excess, 1e-9)
-    spared *= np.abs(rows[own, variants]) > PROXY_R
+    is_proxy = np.abs(rows[own, variants]) > PROXY_R
+    spared = is_proxy * effects[own] ** 2 * errors[own, variants] / np.maximum(excess, 1e-9)
     per_r = np.linalg.inv(s.loadings[:, s.places].T)[:, own]  # what a change in r does to the loadings
     slope, curve = (per_r * s.loadings).sum(axis=0), (per_r**2).sum(axis=0)
     room = np.sqrt(slope**2 + curve * (1 - LEAST_KEPT) * s.left)
-    wanted = 1 - np.sqrt(1 - spared * (1 - s.left / s.noisy))
+    wanted = 1 - np.sqrt(1 - (spared * (s.noisy - s.left - floor) + is_proxy * floor) / s.noisy)
     change = np.clip(s.residual * wanted / effects[own], (-slope - room) / curve, (room - slope) / curve)
     change[s.places] = 0
-    residual, left = (
-        s.residual - change * effects[own],
-        np.maximum(s.left - change * (2 * slope + curve * change), 1e-6),
-    )
+    residual = s.residual - change * effects[own]
+    left = np.maximum(s.left - change * (2 * slope + curve * change), 1e-6)
     ratio = np.divide(residual, s.residual, out=np.ones(len(own)), where=np.abs(s.residual) > 1e-9)
     noisy = np.maximum(s.noisy * ratio**2, left * (1 + excess * (1 - spared)) + ROUNDING)
     shared = np.minimum(left + (s.shared - s.left) * (1 - spared), noisy)
