@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,15 @@ def test_the_pages_with_commands_are_found():
 def test_every_public_name_is_in_the_reference():
     documented = re.findall(r":: finelocus\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE)
     assert set(fl.__all__) <= set(documented)
+
+
+def test_the_methods_page_names_constants_that_exist_with_their_values():
+    table = (Path(__file__).parents[1] / "docs/methods.md").read_text(encoding="utf-8").partition("## Constants")[2]
+    rows = re.findall(r"^\| (?:`(\S+)\.py`)? \| (`.*?) \| (.*?) \|", table, re.MULTILINE)
+    assert len(rows) > 50
+    for file, names, stated in rows:
+        if file:
+            module = import_module("finelocus." + file.replace("/", "."))
+        values = [getattr(module, name) for name in re.findall(r"`(\w+)`", names)]
+        if re.fullmatch(r"[\d.]+(, [\d.]+)*", stated):
+            assert values == [float(number) for number in stated.split(", ")], names

@@ -156,7 +156,9 @@ def test_the_lead_keeps_its_evidence_and_the_rest_pay_for_its_error(monkeypatch)
 def test_the_background_is_integrated_out_as_dense_algebra_does_it():
     size, variance = 3 * BLOCK, 0.05
     ld, z = LD[:size, :size], scores({LEAD: 9})[:size]
-    net = without_background(Sufficient(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance)
+    net = without_background(
+        Sufficient(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance
+    )
     shrink = np.linalg.inv(np.eye(size) + variance * ld)
     # Directions that shrink by under 3% are left as they are.
     np.testing.assert_allclose(net.z, shrink @ z, atol=0.06)
@@ -173,7 +175,7 @@ def test_blur_widens_a_signal_and_leaves_its_strength():
     np.testing.assert_allclose(blur, 1 + study.ld.rows([0])[0, close] ** 2 / 2, atol=0.08)
 
 
-def exact(z, size=len(LD)):
+def exact(z, size=None):
     return fl.Locus(z=z[:size], ld=LD[:size, :size], n=N, statistic="score", in_sample=True)
 
 

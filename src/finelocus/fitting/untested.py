@@ -46,5 +46,7 @@ def folded(study: CheckedStudy, evidence: Evidence, allowed: Flags) -> tuple[Evi
     row_of = np.append(np.arange(evidence.inclusion.shape[1]), -1)
     row_of[size + rows] = stand_in
     evidence = replace(evidence, inclusion=inclusion, inclusion_mcse=np.sqrt(error), draws=row_of[evidence.draws])
-    described = locus.untested[rows].select(DESCRIPTION).cast(str).fill_null("").to_numpy().astype(str)
+    described = np.array(
+        [["" if cell is None else cell for cell in row] for row in locus.untested[rows, DESCRIPTION].rows()], str
+    )
     return evidence, Untested(stand_in, r, own, described.reshape(-1, len(DESCRIPTION)))

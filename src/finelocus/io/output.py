@@ -70,7 +70,7 @@ def write_table(table: pl.DataFrame, file: Path | IO[bytes], *, header: bool = T
     for column in table.iter_columns():
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):
             column = _escaped_column(column)
-        elif column.dtype.is_float() and np.isnan(column.sum()):
+        elif column.dtype.is_float() and math.isnan(column.sum()):
             column = column.fill_nan(None)
         name = _escaped(column.name)
         columns.append(column if name == column.name else column.alias(name))

@@ -105,7 +105,9 @@ class Selection:
 
     def __post_init__(self) -> None:
         s = self.rows.source
-        if len(checked_index(s.stored, max(map(len, (s.doubles, s.singles, s.dosages, s.calls))))) != len(s.scale):
+        if len(checked_index(s.stored, max(len(s.doubles), len(s.singles), len(s.dosages), len(s.calls)))) != len(
+            s.scale
+        ):
             raise InputError("Select variants by their indices.")
 
 

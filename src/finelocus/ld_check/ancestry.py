@@ -38,7 +38,7 @@ def study_frequency(locus: Locus) -> tuple[Floats, Flags]:
     gaps = np.abs(readings - panel) / np.sqrt(np.where(known, panel * (1 - panel), np.nan))
     usual = max(1.5 * float(np.median(gaps.min(axis=0)[known])), (2 * (locus.panel_size or ASSUMED_PANEL)) ** -0.5)
     far, first = gaps > MAX_FREQUENCY_Z * usual, int(np.median(gaps[:, known], axis=1).argmin())
-    return np.where(far[first] & ~far[1 - first], readings[1 - first], readings[first]), far.all(axis=0)
+    return np.where(far[first] & ~far[1 - first], readings[1 - first], readings[first]), far[0] & far[1]
 
 
 def frequency_divergence(study: Floats | None, panel: Floats | None, panel_size: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
-from finelocus.model.strong_signals import Sufficient, StrongSignals
+from finelocus.model.strong_signals import StrongSignals, Sufficient
 
 MIN_VARIANTS, MIN_SEGMENTS = 500, 50  # for a background to be estimated; a segment has as many variants as the LD score
 SCORED_ROWS = 32  # from which the mean LD score is taken

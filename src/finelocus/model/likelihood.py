@@ -11,7 +11,7 @@ from finelocus.arrays import Floats
 from finelocus.ld import LDRows
 from finelocus.model.background import Inflation, blurred, inflation_of, without_background
 from finelocus.model.panel import PanelLD
-from finelocus.model.strong_signals import Sufficient, StrongSignals, error_per_effect, strong_signals
+from finelocus.model.strong_signals import StrongSignals, Sufficient, error_per_effect, strong_signals
 from finelocus.model.study import CheckedStudy
 
 Background = float | Literal["estimate"]
@@ -79,7 +79,7 @@ def _signals(study: CheckedStudy, panel: PanelLD | None) -> StrongSignals:
     if panel and len(known):
         z = study.locus.z[study.variants[known]] * np.sign(study.to_user[known])
         plain = panel.plain()
-        for place, effect in zip(known, np.linalg.solve(panel.ld.among(known), z), strict=True):
+        for place, effect in zip(known.tolist(), np.linalg.solve(panel.ld.among(known), z), strict=True):
             outside += effect**2 * error_per_effect(plain.row(place, 0))
     return strong_signals(study, panel, outside)
 

@@ -100,7 +100,7 @@ class PanelLD:
     def _from_tables(self, c: int, r: Floats, chi2: float) -> tuple[Floats, Floats]:
         """Equations 10 and 11."""
         sampling, own, target = self.noise / 2, self.frequency, self.study_frequency
-        noise, left = sampling + self.drift, 1.0
+        noise, left = sampling + self.drift, np.ones(len(r))
         if counted := self.n_people > 0 and chi2 * noise > WORTH_COUNTING:
             r, own, left = self._weighted(c, r) if self.phased else (phased_row(self.ld, c, self.n_people), own, left)
         raked = ~np.isnan(target + target[c])
@@ -116,7 +116,7 @@ class PanelLD:
         of_phase = 0 if self.phased else variance if counted else (1 - r**2) ** 2
         return r, variance * noise + of_phase * sampling
 
-    def _weighted(self, c: int, r: Floats) -> tuple[Floats, Floats, Floats | float]:
+    def _weighted(self, c: int, r: Floats) -> tuple[Floats, Floats, Floats]:
         """r and the frequencies once the haplotypes are weighted around a signal, and the share of error left."""
         count = 2 * self.n_people
         distance, target = np.abs(self.position - self.position[c]), self.study_frequency
@@ -124,7 +124,7 @@ class PanelLD:
         near = near[np.argsort(distance[near], kind="stable")][: MAX_WEIGHTED_CELLS // count]
         used = (distance[near] < 3 * CALIBRATION_BP) & ~np.isnan(target[near])
         if not used.any() or np.isnan(target[c]):
-            return r, self.frequency, 1.0
+            return r, self.frequency, np.ones(len(r))
         haplotypes, importance = alleles(self.ld, near, count), np.exp(-distance[near] / CALIBRATION_BP)
         weights = calibrated_weights(haplotypes[used], target[near[used]], importance[used])
         carriers = weights * alleles(self.ld, np.array([c]), count)[0]
@@ -176,7 +176,7 @@ def _shrunk(r: Floats, variance: Floats, offset: Floats) -> tuple[Floats, Floats
     return r * first, variance * first + r**2 * np.maximum(second - first**2, 0)
 
 
-def _falling(sums: Floats, counts: Integers) -> Floats:
+def _falling(sums: Floats | Integers, counts: Integers) -> Floats:
     """The falling sequence that best fits the groups' means: isotonic regression, by its min-max formula."""
     total, number = np.append(0, np.cumsum(sums)), np.append(0, np.cumsum(counts))
     means = (total[1:] - total[:-1, None]) / np.maximum(number[1:] - number[:-1, None], 1)

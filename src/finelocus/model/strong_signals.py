@@ -78,7 +78,8 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
     z, ld, size, tested = study.z, study.ld, len(study.z), study.variants < len(study.locus)
     intact = study.information  # the share of a variant's LD that completion and conditioning leave as in the panel
     noise, floor = (panel.noise, panel.unseen_variance) if panel else (0.0, np.full(size, ROUNDING))
-    places, scores, weights, effects = list[int](), list[float](), list[float](), np.empty(0)
+    places, scores, weights = list[int](), list[float](), list[float]()
+    effects: Floats = np.empty(0)
     loadings = plain = rows = errors = np.empty((0, size))
     residual, excess, (left, plain_left, unlinked) = z, outside, np.ones((3, size))
     while True:
@@ -105,7 +106,7 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
 
         residual, plain_left = residual - column * scores[-1], plain_left - plain[-1] ** 2
         left = np.maximum(1 - (loadings**2).sum(axis=0), np.maximum(LEAST_KEPT * plain_left, 1e-6))
-        effects = np.linalg.solve(loadings[:, places], scores)
+        effects = np.linalg.solve(loadings[:, places], scores).astype(np.float64)
         excess, unlinked = outside + effects**2 @ errors, np.clip(1 - row**2, 0, unlinked)
     shared = left + (1 - INDEPENDENT) * excess * np.minimum(unlinked, left)
     signals = StrongSignals(
