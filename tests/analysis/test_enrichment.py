@@ -87,3 +87,8 @@ def test_no_value_rules_a_variant_out_or_counts_beyond_the_range_that_was_seen()
     learnt = Enrichments(np.array([50.0]), np.ones(1), np.zeros(1), np.ones(1))
     ratios = learnt.ratios(np.array([[0], [1], [9]], np.float32), np.full(3, 1 / 3))
     assert ratios == pytest.approx([EVEN_SHARE, 1.5 - EVEN_SHARE / 2, 1.5 - EVEN_SHARE / 2])
+
+
+@pytest.mark.parametrize(("gain", "error", "helps"), [(2, 0.1, False), (4, 5, False), (4, 1, True)])
+def test_a_gain_must_be_both_large_and_clear(gain, error, helps):
+    assert HeldOut(None, [], gain, error).helps is helps

@@ -34,8 +34,13 @@ class HeldOut:
         return cls(learnt_from(lessons), by_fold, float(np.sum(gains)), spread)
 
     @property
+    def needed(self) -> float:
+        """The gain that is more than chance."""
+        return max(MIN_GAIN, 2 * self.gain_se)
+
+    @property
     def helps(self) -> bool:
-        return self.gain >= MIN_GAIN
+        return self.gain >= self.needed
 
     def record(self) -> dict[str, Any]:
         """As JSON."""

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from finelocus.analysis.enrichment import MAX_ROWS, Enrichments, Lesson, prior_shares
-from finelocus.analysis.held_out import MIN_GAIN, MIN_LOCI, HeldOut, learnt_from
+from finelocus.analysis.held_out import MIN_LOCI, HeldOut, learnt_from
 from finelocus.arrays import Flags, Floats, Integers, Singles
 from finelocus.errors import InputError
 from finelocus.io.annotations import Spans
@@ -192,7 +192,7 @@ class Annotator:
         else:
             note = (
                 f"The annotations ({given}) do not predict which variants are causal, so the weights stay even: {gain},"
-                f" and {MIN_GAIN:g} is needed. If you expected more, check that they are on the study's genome build."
+                f" and {learnt.needed:.1f} is needed. If you expected more, check that they are on the study's genome build."
             )
         if failed := self._record["n_failed"]:
             note += f" {failed:,} loci failed in the first pass; to learn from them too, start again with --overwrite."
