@@ -192,7 +192,7 @@ class Annotator:
         else:
             note = (
                 f"The annotations ({given}) do not predict which variants are causal, so the weights stay even: {gain},"
-                f" and {learnt.needed:.1f} is needed. If you expected more, check that they are on the study's genome build."
+                f" and {learnt.needed:.1f} is needed. If you expected more, check their genome build."
             )
         if failed := self._record["n_failed"]:
             note += f" {failed:,} loci failed in the first pass; to learn from them too, start again with --overwrite."
