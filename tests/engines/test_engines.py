@@ -69,9 +69,10 @@ def test_a_pair_is_found_beside_its_exact_sum(seed):
     assert_agree(fl.finemap(locus, engine=fl.MCMC(), seed=seed), exact)
 
 
-def test_a_run_that_ends_early_says_so():
+def test_a_hopeless_run_ends_early_and_says_so():
     z, ld = tagged_pair(6.5)
-    fit = fl.finemap(exact_locus(z, ld), engine=fl.MCMC(target_mcse=1e-4, max_sweeps=100))
+    fit = fl.finemap(exact_locus(z, ld), engine=fl.MCMC(target_mcse=1e-5, max_sweeps=20_000))
+    assert 2000 < fit.evidence.sweeps.sum() < 10_000  # it has a fair try, and does not spend the rest
     assert not fit.converged
     assert any("budget" in warning for warning in fit.warnings)
 

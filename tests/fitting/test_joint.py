@@ -118,8 +118,8 @@ def test_the_engines_agree_on_patterns_among_five_traits(monkeypatch):
 
 def test_a_variant_that_acts_on_many_traits_stays_one_signal():
     joint = fl.finemap_traits([exact_locus(z, LD) for z in traits(LD, [{CAUSAL: 8}] * 24)], trait_correlation=0)
-    assert joint.combined.count_posterior.argmax() == 1
-    assert joint.shared_probability.min() > 0.85
+    assert len(joint.combined.credible_sets) == 1
+    assert joint.acting_probability[0].min() > 0.9
 
 
 def test_an_overlap_is_found_and_reported():
@@ -216,7 +216,10 @@ def test_a_strong_signal_does_not_leak_into_a_correlated_trait_through_a_panel(s
     z, ld = traits(LD, [{CAUSAL: 40}, {150: 7}], 0.7, seed), panel_ld(LD, 500, seed)
     loci = [fl.Locus(z=own, ld=ld, n=N, statistic="score", reference_size=500) for own in z]
     joint = fl.finemap_traits(loci, trait_correlation=0.7)
-    assert [CAUSAL in found for found in members(joint.fits[0])] == [True]
+    # The panel's error may leave the first trait a further signal, but only one that it also has alone.
+    alone, together = ([s for s in fit.signals if s.probability > 0.5] for fit in (fl.finemap(loci[0]), joint.fits[0]))
+    assert CAUSAL in members(joint.fits[0])[0]
+    assert len(together) <= len(alone)
     assert [150 in found for found in members(joint.fits[1])] == [True]
     assert joint.shared_probability[0, 1] < 0.2
 

@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 
 import finelocus as fl
 
-VALIDATION = Path(__file__).parents[1] / "validation"
+VALIDATION = Path(__file__).parents[2] / "validation"
 N, TAU_Z = 20_000, 20.8
 LD = 0.6 ** np.abs(np.subtract.outer(np.arange(5), np.arange(5)))
 Z = LD @ [0, 4.2, 0, -3.8, 0] + [0.5, -0.2, 0.3, 0.1, -0.6]

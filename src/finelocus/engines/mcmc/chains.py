@@ -66,7 +66,8 @@ class Runner:
         self.tally = empty_tally(0, 0, 0, 0, 0)
         self.anchors = empty_anchors(np.empty((0, 0, 1 + self.n_studies), np.int64), 0)
         self.seen = np.zeros(len(model), np.float32)  # how much each variant has mattered
-        self._total_weight = float(np.exp(model.log_total_weight(1)[1]))
+        # Per causal variant that is expected, at about one in each study.
+        self._total_weight = float(np.exp(model.log_total_weight(1)[1])) / self.n_studies
         self._slots = np.zeros((MAX_COUNT + 1, 1 + self.n_studies), np.int64)
 
     def start(self) -> State:

@@ -29,6 +29,7 @@ def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
     """
     schedule = Schedule(log_count_weight, sweeps=2 * len(log_count_weight) + 4, dwell=1)
     modes = [runner.advance(runner.start(), schedule)]
+    met = {_identity(modes[0].slots)}
     for _ in range(MAX_ROUNDS):
         best = modes[0]
         for slots in _alternatives(runner, modes, log_count_weight):
@@ -37,7 +38,8 @@ def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
             # A weak pair that masks itself is no optimum, but sweeps seldom reach it, so it has to be an anchor.
             if len(found.slots) <= len(slots) - 2 and start.log_mass > best.log_mass - MODE_WINDOW / 2:
                 found = start
-            if found.log_mass > modes[0].log_mass - MODE_WINDOW:
+            if found.log_mass > modes[0].log_mass - MODE_WINDOW and _identity(found.slots) not in met:
+                met.add(_identity(found.slots))
                 same = _sameness(runner, [found.slots, *(mode.slots for mode in modes)])[0, 1:]
                 if all(found.log_mass > mode.log_mass + 2 for mode, twin in zip(modes, same, strict=True) if twin):
                     modes = [found, *(mode for mode, twin in zip(modes, same, strict=True) if not twin)]
@@ -45,6 +47,11 @@ def find_modes(runner: Runner, log_count_weight: Floats) -> list[State]:
         if modes[0] is best:
             break
     return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - MODE_WINDOW]
+
+
+def _identity(slots: Integers) -> frozenset[tuple[int, ...]]:
+    """The variants with their patterns."""
+    return frozenset((variant, *(component != OFF for component in rest)) for variant, *rest in slots.tolist())
 
 
 def _closeness(runner: Runner, variants: Integers) -> Floats:
