@@ -131,3 +131,8 @@ def test_a_fit_that_did_not_converge_is_reweighted_with_a_note():
     assert not fit.converged
     tried = fit.sensitivity(count_priors=["poisson:0.5"]).priors.filter(method="reweighted")
     assert tried["note"].to_list() == ["The fit did not converge, so this is rough."] * 3
+
+
+def test_a_tau_far_out_of_scale_is_noted(fit):
+    notes = fit.sensitivity(count_priors=[], tau_factors=[1e-60, 1e60]).priors["note"][1:]
+    assert notes.str.contains("Check the scale of τ").to_list() == [True, True]

@@ -11,6 +11,7 @@ from finelocus.engines.enumeration import log_bayes_factors
 from finelocus.fitting.effects import copied_rows
 from finelocus.fitting.joint import model_of
 from finelocus.fitting.refit import require_data
+from finelocus.model.build import TAU_RANGE, z_scale_tau
 from finelocus.model.effect_table import effect_table
 from finelocus.model.model import Model
 from finelocus.results.evidence import normalised, plausible_counts
@@ -67,7 +68,9 @@ class EffectScales:
     def _log_bayes_factors(self, factor: float) -> Floats:
         fit, log_bf, drawn = self.fit, np.empty(len(self.draws)), self._drawn
         if len(log_bf):
-            terms, tau = self._model.terms, self._model.terms.tau * np.float32(factor)
+            z_scale_tau(fit.data.studies[0], fit.effect_prior.scaled(factor))  # refuses a τ far out of scale
+            terms = self._model.terms
+            tau = (np.clip(terms.tau * np.float64(factor), *TAU_RANGE) * (terms.tau > 0)).astype(np.float32)
             table = effect_table(fit.effect_prior, tau[tau > 0].min(), tau.max(), np.abs(terms.scores).max())
             model = replace(self._model, terms=terms._replace(tau=tau, prior=table))
             points = (POINTS[0] + POINTS[1] * self._share * fit.posterior.counts[self._k]).astype(np.int64)
