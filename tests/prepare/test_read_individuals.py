@@ -105,3 +105,11 @@ def test_a_sample_map(bed):
 def test_bad_input(bed, table, options, message):
     with pytest.raises(InputError, match=message):
         read_individuals(bed, table, **options)
+
+
+def test_a_person_who_stands_out_only_after_the_covariates_gets_a_warning(bed):
+    people = PEOPLE.assign(y=PEOPLE["y"] + 30 * PEOPLE["age"])
+    assert read_individuals(bed, people, trait="y", covariate_names=["age"]).warnings == []
+    people.loc["p7", "y"] += 25
+    (warning,) = read_individuals(bed, people, trait="y", covariate_names=["age"]).warnings
+    assert (warning.kind, "8 standard deviations" in warning) == ("outliers", True)
