@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from base_fixture import base, locus_ld, write_bed
 
-from finelocus import InputError
+from finelocus import InputError, Locus
 from finelocus.prepare.individuals import read_individuals
 from finelocus.prepare.read import reread
 
@@ -107,9 +107,15 @@ def test_bad_input(bed, table, options, message):
         read_individuals(bed, table, **options)
 
 
-def test_a_person_who_stands_out_only_after_the_covariates_gets_a_warning(bed):
+def test_a_person_who_stands_out_after_the_covariates_is_pulled_in(bed):
     people = PEOPLE.assign(y=PEOPLE["y"] + 30 * PEOPLE["age"])
-    assert read_individuals(bed, people, trait="y", covariate_names=["age"]).warnings == []
+    clean = read_individuals(bed, people, trait="y", covariate_names=["age"])
+    assert_least_squares(clean, ["age"], trait=people["y"])
     people.loc["p7", "y"] += 25
-    (warning,) = read_individuals(bed, people, trait="y", covariate_names=["age"]).warnings
-    assert (warning.kind, "8 standard deviations" in warning) == ("outliers", True)
+    locus = read_individuals(bed, people, trait="y", covariate_names=["age"])
+    assert (clean.warnings, [warning.kind for warning in locus.warnings]) == ([], ["outliers"])
+    assert "1 extreme value was pulled in" in locus.warnings[0]
+    # Of 80 people, one at 5 standard deviations holds 25/80 of the variance. Left alone, it would treble the errors.
+    assert np.median(locus.se / clean.se) == pytest.approx((80 / 55) ** 0.5, rel=0.05)
+    direct = Locus.from_individuals(CALLS, people["y"].to_numpy(), people[["age"]].to_numpy())
+    np.testing.assert_allclose(direct.z, locus.z)

@@ -16,7 +16,7 @@ from finelocus.errors import InputError
 from finelocus.ld import LD, GenotypeLD, LDRows, MatrixLD, as_genotypes, covariate_basis
 from finelocus.ld.labels import Labels, labels_of
 from finelocus.locus.alignment import as_polars, ld_rows_of, order_of, variant_labels, vector
-from finelocus.locus.regression import regress
+from finelocus.locus.regression import regress, winsorised
 from finelocus.locus.untested import check_stated, listed, usable_ld
 
 if TYPE_CHECKING:
@@ -190,6 +190,8 @@ class Locus:
         ld = GenotypeLD(genotypes, covariates)
         ld.labels = labels_of(people_by_variants, "columns")
         basis = covariate_basis(covariates, len(trait))
+        trait, doubts = winsorised(trait, basis)
+        warnings += doubts
         beta, se = regress(genotypes, trait, basis)
         if ld.labels is not None and options.get("variants") is not None:
             known_as = variant_labels(options["variants"], None, (), True) or [ld.labels]

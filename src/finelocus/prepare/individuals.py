@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finelocus.arrays import Flags, Floats, Integers
-from finelocus.doubts import Doubt, ranked
+from finelocus.doubts import Doubt
 from finelocus.errors import InputError
 from finelocus.io.ld import GenotypeSource, open_ld
 from finelocus.io.ld.source import crc32_of
@@ -19,15 +19,14 @@ from finelocus.io.ld.variants import within
 from finelocus.io.phenotypes import read_people_table
 from finelocus.io.region import Region
 from finelocus.ld import GenotypeLD, covariate_basis, mean_imputed
-from finelocus.locus import GENOME_WIDE_Z, Locus
-from finelocus.locus.regression import regress, residual_squares
+from finelocus.locus import Locus
+from finelocus.locus.regression import regress, residual_squares, winsorised
 from finelocus.prepare.build import MAX_UNSTATED_SPAN_BP, drop_rare, notes_on_x, rows_named, too_wide
 from finelocus.prepare.options import LocusOptions
 from finelocus.prepare.provenance import record
 from finelocus.prepare.weights import with_weights
 
 NOTABLE_LOSS = 0.05  # of the people
-NOTABLE_SHARE = 0.1  # of a trait's variance, in one person
 
 
 def read_individuals(
@@ -151,16 +150,15 @@ class Regressions:
                     None if lost > NOTABLE_LOSS * measured.sum() else "note",
                 ),
             ]
-        if binary := len(np.unique(phenotype[complete])) == 2:
+        if len(np.unique(phenotype[complete])) == 2:
             notes.append("The trait is binary. Its effects come from linear regression, and are not log odds ratios.")
 
         variants = _some(within(self._variants, region), source, region)
         design, columns = self._design(complete[self._held], variants["column"].to_numpy().astype(np.int64))
         in_a_run = columns[-1] - columns[0] + 1 == len(columns)  # so that no copy is needed
         genotypes = design.genotypes.T[slice(columns[0], columns[-1] + 1) if in_a_run else columns].T
-        beta, se = regress(genotypes, phenotype[complete], design.basis, design.squares[columns])
-        if not binary and not any(doubt.kind == "outliers" for doubt in ranked(warnings)):
-            warnings = [*warnings, *_outlying_person(phenotype[complete], design.basis)]
+        trait, doubts = winsorised(phenotype[complete], design.basis)
+        beta, se = regress(genotypes, trait, design.basis, design.squares[columns])
         location = pl.concat_str("chromosome", "position", "other_allele", "counted_allele", separator=":")
         table = variants.select(
             pl.coalesce("variant_id", location),
@@ -184,7 +182,7 @@ class Regressions:
             regressed=True,
             variants=table,
             condition_on=rows_named(table, options.condition_on, source.name),
-            warnings=warnings,
+            warnings=[*warnings, *doubts],
             provenance={"notes": notes + notes_on_x(table), "ld": about},
         )
         locus.ld_name = source.name
@@ -200,20 +198,6 @@ class Regressions:
     @cached_property
     def _shared(self) -> _Design:
         return _Design.of(self._genotypes, self._covariates)
-
-
-def _outlying_person(phenotype: Floats, basis: Floats) -> list[Doubt]:
-    """The difference between two close proxies can single out one person, whose value then passes for signals."""
-    centred = phenotype - phenotype.mean()
-    squares = (centred - basis @ (basis.T @ centred)) ** 2
-    distance = np.sqrt(squares.max() / squares.mean())
-    if distance < GENOME_WIDE_Z or squares.max() < NOTABLE_SHARE * squares.sum():
-        return []
-    text = (
-        f"One person's trait is {distance:.0f} standard deviations from its expected value. That alone can make false "
-        "credible sets, above all of variants in close LD. Give the trait a rank-based inverse normal transform."
-    )
-    return [Doubt(text, "outliers")]
 
 
 def _require_people(complete: Flags) -> None:
