@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = "locus", "panel", "wide", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan"
+PARTS = "locus", "panel", "wide", "bed", "start", "growth", "python", "inner", "joint", "ld", "region", "scan", "coloc"
 
 
 def script(name: str, *arguments: str) -> None:
@@ -37,6 +37,7 @@ def main() -> None:
 
     size, people, count, repeats = (30, 300, 1, 1) if options.toy else (1000, 5000, 30, 5)
     peers, toy = (options.rscript, options.r_library), ["--toy"] if options.toy else []
+    with_r = ["--rscript", options.rscript] if options.rscript else []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         parts = {
@@ -48,10 +49,11 @@ def main() -> None:
             "growth": lambda: interfaces.growth(folder, 10 * size, people),
             "python": lambda: interfaces.in_python(folder, size, 1 + count // 3),
             "inner": lambda: interfaces.inner_scan(size),
-            "joint": lambda: script("joint.py", *toy, *(["--rscript", options.rscript] if options.rscript else [])),
+            "joint": lambda: script("joint.py", *toy, *with_r),
             "ld": lambda: script("read_ld.py", *toy),
             "region": lambda: script("read_region.py", *(["22000"] if toy else [])),
-            "scan": lambda: script("scan_study.py", *toy),
+            "scan": lambda: script("scan_study.py", *toy, *with_r),
+            "coloc": lambda: script("coloc.py", "--scale", "0.002" if toy else "1", *with_r),
         }
         for part in options.only:
             parts[part]()
