@@ -47,7 +47,7 @@ def main(regions: int = 1000, workers: int = 2) -> None:
     print("# Priors learned from a study\n\nWritten by `validation/learned_prior.py`.")
     print(f"{regions:,} simulated regions of {VARIANTS} variants, with exact LD and effects from the default prior.")
     print(f"The scan fitted the {result.summary['n_loci']['ok']:,} that have a significant variant, under Poisson(1).")
-    print("The target is the true prior of all the regions, significant or not.\n")
+    print("It should recover the true prior of all the regions, significant or not.\n")
     print("| Count | True prior | Drawn | Poisson(1) | Learned | Its standard error |\n|---|---|---|---|---|---|")
     truth, drawn = np.append(TRUTH, [0, 0]), np.bincount(counts, minlength=len(TRUTH) + 2) / regions
     for k, *row in learned.head(len(truth)).iter_rows():

@@ -75,7 +75,7 @@ def report(folder: Path, n_loci: int | None = None, scenarios: Sequence[str] = (
             gaps = [np.abs(again[name]["pip"] - first["pip"]).max() for name, first in ours["finelocus"].items()]
     if gaps:
         print(f"\nOn `linked`, the largest difference in a PIP between two seeds is {max(gaps):.3f}.")
-        print(f"It exceeds the target of 0.05 at {np.count_nonzero(np.greater(gaps, 0.05))} of {len(gaps)} loci.")
+        print(f"It exceeds 0.05 at {np.count_nonzero(np.greater(gaps, 0.05))} of {len(gaps)} loci.")
 
 
 def main() -> None:

@@ -197,7 +197,7 @@ def main() -> None:
     parser.add_argument("--loci", type=int, default=80, help="for each row")
     options = parser.parse_args()
     print(f"# Real haplotypes\n\nWritten by `validation/real_haplotypes.py`.\n\n{DESIGN}")
-    print(f"Each row has {options.loci} loci. The target for coverage is 0.92 or more. AP is average precision.\n")
+    print(f"Each row has {options.loci} loci. AP is average precision.\n")
     print_head("Panel", "Trait")
     for source, trait in CASES:
         print_rows(list(simulate(options.folder, options.loci, source, trait)), source, trait)

@@ -2,7 +2,7 @@
 
     python validation/reweighting.py [--loci N] [--panel FOLDER] > validation/reweighting.md
 
-The target is a difference of 0.05 or less in every PIP, on every one of the panel's `gwas` loci. The direct run has
+Every PIP should differ by 0.05 or less, on every one of the panel's `gwas` loci. The direct run has
 another seed, so a reweighting that had to sample anew is not compared with itself.
 """
 

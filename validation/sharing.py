@@ -84,7 +84,7 @@ def main() -> None:
     print("# Sharing or linkage\n\nWritten by `validation/sharing.py`.")
     print(f"Each row: {options.loci} shared and {options.loci} linked loci of {options.variants} simulated variants,")
     print(f"with {PEOPLE:,} people a trait. Overlapping traits have a noise correlation of {NOISE_CORRELATION}.")
-    print("The targets for the mean P(shared) are above 0.85 if shared, and below 0.1 if linked.\n")
+    print("The mean P(shared) should be near 1 if shared, and near 0 if linked.\n")
     print("| Samples | Method | Mean if shared | Mean if linked | AUC |\n|---|---|---|---|---|")
     for samples, overlap in (("separate", False), ("the same", True)):
         for method, (shared, linked) in results(options.loci, options.variants, overlap, options.rscript).items():

@@ -7,6 +7,7 @@ import pytest
 from base_fixture import base, edited, locus_ld, swapped, write_bed, write_vcf
 
 from finelocus import InputError, read_locus
+from finelocus.doubts import warnings_among
 
 BASE = base()
 CALLS = BASE.calls(400)
@@ -31,7 +32,8 @@ def test_positions_counted_from_zero(bed, offset, culprit):
     locus = read_locus(shifted(offset), bed)
     np.testing.assert_allclose(locus_ld(locus), R, atol=1e-5)
     assert locus.variants["position"].equals(SCATTERED["position"] + max(offset, 0))
-    assert any("0-based" in warning and (offset < 0 or culprit in warning) for warning in locus.warnings)
+    warnings = warnings_among(locus.warnings)
+    assert any("0-based" in warning and (offset < 0 or culprit in warning) for warning in warnings)
 
 
 @pytest.mark.parametrize("offset", [2, -503, 5_900, 326_491])

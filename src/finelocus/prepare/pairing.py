@@ -126,7 +126,7 @@ def _one_base_off(found: Pairing, mine: pl.DataFrame, name: str, source: LDSourc
             warning = Doubt(
                 f"The positions in {zero_based} are 0-based: {trial.matched:,} variants match the LD after an offset "
                 f"of one base, and {found.matched:,} without. The results give positions counted from 1.",
-                "reading",
+                "build",
             )
             positions = moved["position"] if step > 0 else found.positions
             return replace(trial, positions=positions, warnings=[warning])
