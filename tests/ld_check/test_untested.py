@@ -54,3 +54,14 @@ def test_a_binary_trait_keeps_its_z_and_a_known_variance():
     binary, linear = (prepare(fl.Locus(Z / 2, ld=R, n=400, in_sample=True, binary=b))[0] for b in (True, False))
     np.testing.assert_allclose(binary.z * binary.sign, Z[binary.variants] / 2, rtol=1e-6)
     assert (binary.freedom, linear.freedom) == (0, 399)
+
+
+def test_a_panels_chance_ld_lends_an_untested_variant_no_evidence():
+    """Each has one real proxy, among 60 independent and associated variants, so it can only echo that proxy's z."""
+    rng = np.random.default_rng(0)
+    tested = rng.binomial(2, 0.4, (300, 60))
+    copies = np.where(rng.random(tested.shape) < 0.7, tested, rng.binomial(2, 0.4, tested.shape))
+    z = rng.choice([-4.0, 4.0], 60)
+    locus = fl.Locus(z, ld=fl.GenotypeLD(np.hstack([tested, copies])), ld_index=np.arange(60), n=400_000)
+    study = with_untested(prepare(locus)[0], np.arange(60))
+    np.testing.assert_allclose((study.z * study.sign)[60:], z, atol=0.2)

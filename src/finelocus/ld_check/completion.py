@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from finelocus.arrays import Floats, Integers
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.ld import LDRows
 from finelocus.ld_check.comparison import Comparison, Tolerance
 from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, precision_among, sketch_of
@@ -10,6 +10,7 @@ from finelocus.ld_check.quality import SIGNAL_CHI2
 
 TWIN_R = 0.99
 MAX_TWINNED = 256
+MAX_PREDICTORS = 12
 
 
 def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, Floats]:
@@ -47,7 +48,7 @@ def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, F
 
 
 def impute(
-    raw: LDRows, n_tested: int, z: Floats, ld: LDRows, information: Floats, pivots: Integers, ridge: float
+    raw: LDRows, n_tested: int, z: Floats, ld: LDRows, information: Floats, pivots: Integers, ridge: float, noise: float
 ) -> tuple[Floats, LDRows, Floats]:
     """Return untested variants' expected z, ``ld`` with their covariances appended, and their variances.
 
@@ -58,7 +59,8 @@ def impute(
     root = np.sqrt(information)
 
     def weights_on(basis: Integers) -> Floats:
-        return precision_among(raw, basis, np.full(len(basis), ridge)) @ raw.rows(basis)[:, n_tested:]
+        precision, cross = precision_among(raw, basis, np.full(len(basis), ridge)), raw.rows(basis)[:, n_tested:]
+        return _stepwise(np.linalg.inv(precision), cross, noise) if noise else precision @ cross
 
     strongest = np.argsort(-np.abs((z * root)[pivots] @ weights_on(pivots)), kind="stable")[:N_PIVOTS]
     proxies = closest_proxies(raw.rows(n_tested + strongest)[:, :n_tested])
@@ -72,3 +74,20 @@ def impute(
     padded = ld.take(np.append(np.arange(len(z)), none), np.append(np.ones(len(z)), none))
     extended = padded.plus(a + b, 0.5).plus(a - b, -0.5)
     return z[basis] @ weights, extended, np.minimum(np.einsum("aj,aj->j", weights, among), 1)
+
+
+def _stepwise(among: Floats, cross: Singles, noise: float) -> Floats:
+    """Regression weights for each column of ``cross``, on only those variants whose LD with it is beyond chance.
+
+    A panel's chance LD with many associated variants would otherwise add up to a z that no variant has.
+    """
+    weights, live = np.zeros(cross.shape), np.arange(cross.shape[1])
+    chosen = np.empty((len(live), 0), np.int64)
+    for _ in range(min(MAX_PREDICTORS, len(among))):
+        unexplained = 1 - np.einsum("aj,aj->j", weights[:, live], cross[:, live])
+        gain = (cross[:, live] - among @ weights[:, live]) ** 2
+        real = gain.max(axis=0) > SIGNAL_CHI2 * noise * np.maximum(unexplained, noise)
+        live, chosen = live[real], np.column_stack([chosen, gain.argmax(axis=0)])[real]
+        own = chosen, live[:, None]
+        weights[own] = np.linalg.solve(among[chosen[:, :, None], chosen[:, None]], cross[own][..., None])[..., 0]
+    return weights

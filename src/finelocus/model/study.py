@@ -134,7 +134,9 @@ def with_untested(study: CheckedStudy, which: ArrayLike) -> CheckedStudy:
     raw = locus.ld_with_untested.take(
         np.concatenate([study.variants[tested], len(locus) + rows]), np.append(study.sign[tested], np.ones(len(rows)))
     )
-    z, ld, information = impute(raw, len(tested), study.z, study.ld, study.information, study.pivots, study.jitter)
+    z, ld, information = impute(
+        raw, len(tested), study.z, study.ld, study.information, study.pivots, study.jitter, study.noise
+    )
     sign = np.where(z < 0, -1.0, 1.0)
     information, rescale = _rescaling(information)
     # An effect per allele is in inverse proportion to the genotype's standard deviation.
