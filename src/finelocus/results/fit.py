@@ -138,8 +138,15 @@ class Fit:
 
     @property
     def pip_mcse(self) -> Floats:
-        """The Monte Carlo standard error of each PIP; 0 after enumeration."""
-        return self.posterior.pip_mcse
+        """The Monte Carlo standard error of each PIP; 0 after enumeration.
+
+        For a variant that stands in for untested ones, it is that of the largest PIP among them all.
+        """
+        if not len(untested := self.untested_variants):
+            return self.posterior.pip_mcse
+        largest = self.pip.copy()
+        np.maximum.at(largest, untested.stand_in, untested.pip(self.posterior.counts))
+        return self.posterior.pip_mcse * np.minimum(largest / np.maximum(self.posterior.pip, 1e-300), 1)
 
     @property
     def count_prior(self) -> Floats:
