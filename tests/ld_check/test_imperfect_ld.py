@@ -7,6 +7,8 @@ from base_fixture import CAUSAL, SHARED, N, base, needs_shared
 from small_loci import ar1, exact_locus, members, panel_ld, scores
 
 import finelocus as fl
+from finelocus.model.likelihood import likelihood_of
+from finelocus.model.study import prepare
 
 LD = base().ld
 CODING = np.random.default_rng(0).choice([-1, 1], 200)
@@ -198,3 +200,14 @@ def test_real_loci_with_a_flip_and_with_two_modes():
         True,
         True,
     ]
+
+
+@pytest.mark.parametrize(("shift", "capped"), [(0.01, False), (0.25, True)])
+def test_a_lead_is_no_surer_for_being_strong_if_the_panel_is_of_another_ancestry(shift, capped):
+    rng = np.random.default_rng(0)
+    frequency = rng.uniform(0.3, 0.7, 200)
+    panel = fl.GenotypeLD(rng.binomial(2, frequency, (500, 200)))
+    variants = pl.DataFrame({"frequency": frequency + shift * rng.choice([-1, 1], 200)})
+    z = np.where(np.arange(200) == 7, 20, rng.normal(size=200))
+    study = prepare(fl.Locus(z, ld=panel, n=N, statistic="score", variants=variants))[0]
+    assert likelihood_of(study, 0.0).z.max() == pytest.approx(26**0.5 if capped else 20, rel=0.05)
