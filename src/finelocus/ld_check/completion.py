@@ -1,6 +1,7 @@
 """Complete noisy statistics from their better-measured neighbours."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.ld import LDRows
@@ -76,7 +77,7 @@ def impute(
     return z[basis] @ weights, extended, np.minimum(np.einsum("aj,aj->j", weights, among), 1)
 
 
-def _stepwise(among: Floats, cross: Singles, noise: float) -> Floats:
+def _stepwise(among: NDArray[np.floating], cross: Singles, noise: float) -> Floats:
     """Regression weights for each column of ``cross``, on only those variants whose LD with it is beyond chance.
 
     A panel's chance LD with many associated variants would otherwise add up to a z that no variant has.
