@@ -63,15 +63,20 @@ def reliability(probability: np.ndarray, truth: np.ndarray) -> list[tuple[str, i
 def results(n_loci: int, weighted: bool) -> dict:
     pip, causal = np.zeros((2, n_loci, VARIANTS))
     counts, true_count = np.zeros((2, n_loci, LARGEST_COUNT + 1))
-    sets, unconverged = [], 0
+    sets, unconverged, refused = [], 0, []
     for i in range(n_loci):
-        fit, members = simulate_and_fit(i, weighted)
+        try:
+            fit, members = simulate_and_fit(i, weighted)
+        except fl.InputError:
+            refused.append(i)
+            continue
         pip[i], causal[i, members], true_count[i, min(len(members), LARGEST_COUNT)] = fit.pip, 1, 1
         np.add.at(counts[i], np.minimum(np.arange(len(fit.count_posterior)), LARGEST_COUNT), fit.count_posterior)
         sets += [(found.coverage, causal[i, found.members].any()) for found in fit.credible_sets]
         unconverged += not fit.converged
+    pip, causal, counts, true_count = (np.delete(x, refused, axis=0) for x in (pip, causal, counts, true_count))
     tables = {"PIP": reliability(pip, causal), "P(K = k)": reliability(counts, true_count)}
-    return {"tables": tables, "sets": np.array(sets), "unconverged": unconverged}
+    return {"tables": tables, "sets": np.array(sets), "unconverged": unconverged, "refused": len(refused)}
 
 
 def main() -> None:
@@ -86,6 +91,7 @@ def main() -> None:
         print(f"\n## {'With' if weighted else 'Without'} weights\n")
         print(f"{len(found['sets']):,} credible sets claim a mean coverage of {claimed:.3f}, and reach {reached:.3f}.")
         print(f"Fits that did not converge, which are included: {found['unconverged']}.")
+        print(f"Sound loci that were refused, as if n were too small, and are left out: {found['refused']}.")
         for name, rows in found["tables"].items():
             print(
                 f"\n| {name} | Statements | Mean probability | Share true | Gap in standard errors |\n"

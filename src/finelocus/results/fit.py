@@ -140,13 +140,10 @@ class Fit:
     def pip_mcse(self) -> Floats:
         """The Monte Carlo standard error of each PIP; 0 after enumeration.
 
-        For a variant that stands in for untested ones, it is that of the largest PIP among them all.
+        A variant with untested proxies has its share of their joint error, and at least half, so that theirs shows too.
         """
-        if not len(untested := self.untested_variants):
-            return self.posterior.pip_mcse
-        largest = self.pip.copy()
-        np.maximum.at(largest, untested.stand_in, untested.pip(self.posterior.counts))
-        return self.posterior.pip_mcse * np.minimum(largest / np.maximum(self.posterior.pip, 1e-300), 1)
+        error = self.posterior.pip_mcse
+        return error * np.maximum(self.tested_share, 0.5) if len(self.untested_variants) else error
 
     @property
     def count_prior(self) -> Floats:

@@ -55,7 +55,7 @@ function reweight(evidence, spec) {
   return { prior: normalised(parsed.logQ), counts, pip, mcse, doubt };
 }
 
-// A variant's PIP is its own inclusion. Its error is that of the sum with what it has borrowed from untested proxies.
+// A variant's PIP is its own inclusion. It has its share, and at least half, of the error of the sum with its untested proxies.
 function mixture({ inclusion, borrowed, inclusionMcse, stepMcse, followed, units }, counts) {
   const pip = new Float64Array(followed.length), mcse = new Float64Array(followed.length);
   for (let j = 0; j < followed.length; j++) {
@@ -71,7 +71,7 @@ function mixture({ inclusion, borrowed, inclusionMcse, stepMcse, followed, units
       variance += (counts[k] * inclusionMcse[k][j]) ** 2 + (stepMcse[k - 1] * excessAbove) ** 2;
     }
     pip[j] = own / Math.max(mean, units);
-    mcse[j] = Math.min(Math.sqrt(variance) / units, 0.5);
+    mcse[j] = Math.min(Math.sqrt(variance) / units, 0.5) * (mean ? Math.max(own / mean, 0.5) : 1);
   }
   return { pip, mcse };
 }
