@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,13 +68,17 @@ def finemap_traits(
     design = replace(design, trait_correlation=matrix, warnings=warnings)
     if count_prior is None and len(loci) > 1:
         count_prior = CountPrior.poisson(len(loci) / design.pattern_prior.mean_size)
-    priors: dict[str, Any] = {
-        "count_prior": count_prior,
-        "effect_prior": effect_prior,
-        "weights": weights,
-        "background": background,
-    }
-    return fit_joint(data, design, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
+    settings = checked_settings(
+        data,
+        count_prior=count_prior,
+        effect_prior=effect_prior,
+        weights=weights,
+        background=background,
+        coverage=coverage,
+        engine=engine,
+        seed=seed,
+    )
+    return fit_joint(data, design, settings)
 
 
 def finemap_ancestries(
@@ -97,13 +101,16 @@ def finemap_ancestries(
     arguments are those of ``finemap``.
     """
     data, design = _joined("ancestries", loci, names, presence, effect_prior is None)
-    priors: dict[str, Any] = {
-        "count_prior": count_prior,
-        "effect_prior": effect_prior,
-        "weights": weights,
-        "background": background,
-    }
-    settings = checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed)
+    settings = checked_settings(
+        data,
+        count_prior=count_prior,
+        effect_prior=effect_prior,
+        weights=weights,
+        background=background,
+        coverage=coverage,
+        engine=engine,
+        seed=seed,
+    )
     return AncestryFit.of(fit_joint(data, design, settings))
 
 

@@ -1,7 +1,5 @@
 """Fine-map one locus."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,13 +59,17 @@ def finemap(
     if not isinstance(locus, Locus):
         raise InputError(f"finemap needs a Locus, not {type(locus).__name__}. Build one with Locus or read_locus.")
     data = FitData((locus,))
-    priors: dict[str, Any] = {
-        "count_prior": count_prior,
-        "effect_prior": effect_prior,
-        "weights": weights,
-        "background": background,
-    }
-    return fit_study(data, checked_settings(data, **priors, coverage=coverage, engine=engine, seed=seed))
+    settings = checked_settings(
+        data,
+        count_prior=count_prior,
+        effect_prior=effect_prior,
+        weights=weights,
+        background=background,
+        coverage=coverage,
+        engine=engine,
+        seed=seed,
+    )
+    return fit_study(data, settings)
 
 
 def fit_study(data: FitData, settings: Settings) -> Fit:

@@ -33,8 +33,8 @@ def complete(found: Comparison, tolerance: Tolerance) -> tuple[Floats, LDRows, F
     kept[sketch.pivots] = 0
     clean = missing + discord == 0
     kept[clean] = 1
-    completed = np.where(clean, z, sketch.scores @ loadings + gain * sketch.residual)
     root, donor, predicted = np.sqrt(kept), np.arange(len(z)), sketch.scores @ loadings
+    completed = np.where(clean, z, predicted + gain * sketch.residual)
     # What the pivots leave unexplained is better known from a fully measured twin than from a variant's own noisy z.
     noisy = np.flatnonzero(~clean & (predicted**2 > SIGNAL_CHI2))[:MAX_TWINNED]
     r = ld.rows(noisy) * clean
