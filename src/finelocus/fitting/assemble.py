@@ -105,5 +105,5 @@ def _candidates(study: CheckedStudy, evidence: Evidence, counts: Floats) -> Cand
     peaks = pivots[(np.abs(study.z[pivots]) >= GENOME_WIDE_Z) & (study.information[pivots] > 0)]
     chosen = np.concatenate([chosen, peaks[~(peaks[:, None] == chosen).any(axis=1)]])
     sign = study.sign[chosen]
-    ld = study.ld.take(chosen, sign).rows(np.arange(len(chosen)))
+    ld = study.ld.among(chosen, sign)
     return Candidates.grouped(study.variants[chosen], study.z[chosen] * sign, ld, evidence, counts)

@@ -23,6 +23,7 @@ class RowCache(NamedTuple):
     # of studies. Whoever holds the cache must keep the sources alive.
     sources: Integers
     rows: Singles  # study, place, variant
+    spare: Singles  # one more row
     place: Integers  # of each variant's row, or -1
     ledger: Integers  # OWNER, EXTENT and LAST_USE by place; then the clock and the number of places taken
 
@@ -42,7 +43,8 @@ def empty_cache(sources: Sequence[RowSource], at_least: int) -> RowCache:
     places = min(size, max(at_least, CACHE_BYTES // (4 * size * len(sources))))
     addresses = [[(a.__array_interface__["data"][0], a.shape[0], a.shape[-1]) for a in source] for source in sources]
     rows = aligned_rows(len(sources), places, size)
-    return RowCache(np.array(addresses), rows, np.full(size, -1), np.zeros((4, max(places, 2)), np.int64))
+    ledger = np.zeros((4, max(places, 2)), np.int64)
+    return RowCache(np.array(addresses), rows, aligned_rows(size), np.full(size, -1), ledger)
 
 
 @subkernel
@@ -65,10 +67,8 @@ def _fill(a: Integers, variant: int, start: int, stop: int, row: Singles) -> Non
 
 @subkernel
 def load_row(cache: RowCache, variant: int, extent: int) -> int:
-    """The place of a variant's row, filled for at least the first ``extent`` variants and for itself."""
+    """The place of a variant's row, filled for at least the first ``extent`` variants."""
     ledger, place = cache.ledger, cache.place[variant]
-    if variant >= extent:
-        extent = len(cache.place)
     if place < 0:
         place = ledger[CLOCK, 1]
         if place < cache.rows.shape[1]:
@@ -86,3 +86,15 @@ def load_row(cache: RowCache, variant: int, extent: int) -> int:
     ledger[CLOCK, 0] += 1
     ledger[LAST_USE, place] = ledger[CLOCK, 0]
     return place
+
+
+@subkernel
+def between(cache: RowCache, study: int, a: int, b: int) -> float:
+    """The LD of two variants: from the row of either if it reaches the other, and otherwise worked out alone."""
+    first, second, extent = cache.place[a], cache.place[b], cache.ledger[EXTENT]
+    if first >= 0 and extent[first] > b:
+        return cache.rows[study, first, b]
+    if second >= 0 and extent[second] > a:
+        return cache.rows[study, second, a]
+    _fill(cache.sources[study], a, b, b + 1, cache.spare)
+    return cache.spare[b]

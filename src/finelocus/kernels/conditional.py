@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.cache import RowCache, aligned_rows, load_row
+from finelocus.kernels.cache import RowCache, aligned_rows, between, load_row
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import EffectTable
 from finelocus.kernels.scalars import Random, f32, normal_quantile, uniform
@@ -108,10 +108,10 @@ def factorise(
         tau = float(terms.tau[study, variant])
         if component == OFF or tau == 0:
             continue
-        place = load_row(cache, variant, size)
+        if variant < size:  # an outsider's row is seldom needed
+            load_row(cache, variant, size)
         for b in range(count):
-            other = work.members[0, b]  # the later variant's row always reaches the earlier variant
-            r = cache.rows[study, place, other] if other < variant else cache.rows[study, work.members[1, b], variant]
+            r = between(cache, study, variant, work.members[0, b])
             if abs(r) > MAX_ABS_R:
                 return count, -np.inf, chi2
             with_prior[count, b] = flat[count, b] = r
@@ -125,7 +125,7 @@ def factorise(
         )
         log_bf += mixture[0, component] + (with_prior[count, -1] ** 2 - mean * mean / variance) / 2
         chi2 += flat[count, -1] ** 2
-        work.members[0, count], work.members[1, count] = variant, place
+        work.members[0, count] = variant
         count += 1
     return count, log_bf - math.log(determinant) / 2, chi2
 
@@ -162,6 +162,8 @@ def condition_flat(terms: Terms, cache: RowCache, work: Work, count: int, study:
     """
     rows, places, scores, tau = cache.rows[study], work.members[1, :count], terms.scores[study], terms.tau[study]
     x, v = work.lanes[study, SCORE, :size], work.lanes[study, PRECISION, :size]
+    for a in range(count):
+        places[a] = load_row(cache, work.members[0, a], size)
     for i in range(size):
         x[i] = scores[i]
         v[i] = f32(1 - MIN_EIGENVALUE) if tau[i] > 0 else f32(-1)

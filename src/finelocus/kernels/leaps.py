@@ -13,17 +13,15 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.kernels.cache import RowCache, load_row
+from finelocus.kernels.components import propose_components
 from finelocus.kernels.conditional import OFF, Terms, Work
 from finelocus.kernels.jit import subkernel
-from finelocus.kernels.marginal import component_odds
-from finelocus.kernels.moments import impose_prior, invert
 from finelocus.kernels.patterns import Patterns, chances_of_acting
 from finelocus.kernels.scalars import flag, i64, pick, uniform
 from finelocus.kernels.scan import SHARE, copy_slot, hold, log_density, scan, swap_slots
 from finelocus.kernels.tally import DOWN, LEAP, Tally, record_event
 
 TRIES = 4  # in one neighbourhood
-VAGUE = 1e-3  # prior precision of the effects whose components are yet to be drawn
 ODD_PATTERN = 0.1  # the chance of proposing a pattern that the anchors never gave a variant
 
 
@@ -38,42 +36,6 @@ class Anchors(NamedTuple):
     near: Integers  # by anchor: a bit for each slot in the neighbourhood, then their number
     products: Floats  # by anchor
     slots: Integers
-    moments: Floats
-
-
-@subkernel
-def _components(
-    terms: Terms, cache: RowCache, work: Work, anchors: Anchors, slots: Integers, kept: int, study: int, draw: bool
-) -> float:
-    """The log chance of proposing one study's components for the slots after ``kept``. If ``draw``, they are drawn."""
-    moments, mixture, rows, own, count = anchors.moments, terms.prior.mixture, cache.rows[study], work.members[0], 0
-    for slot in range(len(slots)):
-        if slots[slot, 1 + study] != OFF and terms.tau[study, slots[slot, 0]] > 0:
-            own[count] = slot
-            count += 1
-    for a in range(count):
-        j, component = slots[own[a], 0], slots[own[a], 1 + study]
-        place, tau = load_row(cache, j, len(anchors.summed)), float(terms.tau[study, j])
-        for b in range(a):
-            k = slots[own[b], 0]
-            moments[a, b] = moments[b, a] = rows[place, k] if k < j else rows[cache.place[k], j]
-        precision = 1 / (mixture[2, component] * tau) if own[a] < kept else VAGUE
-        moments[a, a] = 1 + precision
-        moments[a, count] = terms.scores[study, j] * work.inverse_sd[study]
-        moments[a, count] += precision * mixture[1, component] * math.sqrt(tau) if own[a] < kept else 0.0
-    if invert(moments, count)[1] <= 0:
-        return -np.inf
-    probability = 1.0
-    for a in range(count):
-        if own[a] >= kept:
-            tau, sd = float(terms.tau[study, slots[own[a], 0]]), math.sqrt(moments[a, a])
-            total = component_odds(mixture, moments[a, count] / sd, math.sqrt(tau) / sd, work.odds)[0]
-            if draw:
-                slots[own[a], 1 + study] = pick(work.odds, total * uniform(work.random))[0]
-            component = slots[own[a], 1 + study]
-            probability *= work.odds[component] / total
-            impose_prior(moments, count, a, mixture[1, component] * math.sqrt(tau), mixture[2, component] * tau)
-    return np.log(probability)
 
 
 @subkernel
@@ -117,7 +79,7 @@ def _log_weight(
             if draw:
                 slots[a, 1 + study] = 0 if uniform(work.random) < chance else OFF
             log_chance += math.log(1 - chance if slots[a, 1 + study] == OFF else chance)
-        log_chance += _components(terms, cache, work, anchors, slots, kept, study, draw)
+        log_chance += propose_components(terms, cache, work, slots, kept, study, len(anchors.summed), draw)
     if not log_chance > -np.inf:
         return -np.inf
     return log_density(terms, patterns, cache, work, slots, len(anchors.summed)) - log_chance
@@ -225,7 +187,7 @@ def fill_anchors(terms: Terms, patterns: Patterns | None, cache: RowCache, work:
         for variant in slots[:, 0]:
             count += variant >= 0
         for study in range(n_studies):
-            _components(terms, cache, work, anchors, slots[:count], i64(0), study, flag(True))
+            propose_components(terms, cache, work, slots[:count], i64(0), study, pool, flag(True))
         for slot in range(count):
             if slots[slot, 0] >= pool:
                 continue

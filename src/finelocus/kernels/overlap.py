@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from finelocus.arrays import Floats, Integers, Singles
-from finelocus.kernels.cache import RowCache, load_row
+from finelocus.kernels.cache import RowCache, between
 from finelocus.kernels.conditional import ACTIVE, OFF, OFFSET, PRECISION, SCORE, Terms, Work, extend_factor
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds, look_up
@@ -24,10 +24,10 @@ WEIGHED, LEAST_CHANCE = 64, 0.002  # candidates in a scan, on average and at mos
 
 @subkernel
 def _precision(patterns: Patterns, cache: RowCache, j: int, s: int, k: int, t: int) -> float:
-    """Between the effects of variant j in study s and of k in t. Unless they are one variant, j's row must reach k."""
-    left, right, place, total = patterns.whitening[j, s], patterns.whitening[k, t], cache.place[j], 0.0
+    """Between the effects of variant j in study s and of k in t."""
+    left, right, total = patterns.whitening[j, s], patterns.whitening[k, t], 0.0
     for u in range(len(left)):
-        total += left[u] * right[u] * (1.0 if j == k else cache.rows[u, place, k])
+        total += left[u] * right[u] * (1.0 if j == k else between(cache, u, j, k))
     return total
 
 
@@ -36,20 +36,18 @@ def fill_precision(patterns: Patterns, cache: RowCache, work: Work, a: int) -> N
     """Fill row a of ``joint_factor`` with the precision between effect a and those up to it."""
     variants, studies = work.effects[0], work.effects[1]
     for b in range(a + 1):
-        x, y = (a, b) if variants[a] > variants[b] else (b, a)  # the later variant's row always reaches the earlier
-        work.joint_factor[a, b] = _precision(patterns, cache, variants[x], studies[x], variants[y], studies[y])
+        work.joint_factor[a, b] = _precision(patterns, cache, variants[a], studies[a], variants[b], studies[b])
 
 
 @subkernel
 def factorise_effects(
-    terms: Terms, patterns: Patterns, cache: RowCache, work: Work, slots: Integers, size: int
+    terms: Terms, patterns: Patterns, cache: RowCache, work: Work, slots: Integers
 ) -> tuple[int, float]:
     """Return the number of effects in all studies, and their log Bayes factor."""
     factor, effects, mixture = work.joint_factor, work.effects, terms.prior.mixture
     count, log_bf = i64(0), 0.0
     for slot in range(len(slots)):
         j = slots[slot, 0]
-        load_row(cache, j, size)
         for s in range(len(work.lanes)):
             component, tau = slots[slot, 1 + s], float(terms.tau[s, j])
             if component == OFF or tau == 0:

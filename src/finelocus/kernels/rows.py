@@ -12,6 +12,7 @@ from finelocus.kernels.scalars import i64
 
 AHEAD = 4  # variants whose calls are fetched early, which makes a row in any order 2.4 times faster
 COLUMN, CLAIMS, PLACE, TAKEN = range(4)  # rows of RowSource.ledger
+TILE = 16  # rows that are mirrored together
 PEOPLE_PER_SUM = 32768  # so many products of two bytes fit a 32-bit sum
 
 
@@ -81,6 +82,12 @@ def _raw_from_genotypes(source: RowSource, stored: int, index: Integers, out: Si
 def add_factors(factors: Singles, polarity: Singles, variant: int, start: int, out: Singles) -> None:
     """Add the first len(polarity) factors' part of a row, from ``start`` on. Four at a time is twice as fast."""
     stop, whole = start + len(out), len(polarity) // 4 * 4
+    if len(out) == 1:
+        total = out[0]
+        for c in range(len(polarity)):
+            total += polarity[c] * factors[c, variant] * factors[c, start]
+        out[0] = total
+        return
     for c in range(0, whole, 4):
         f0, f1 = factors[c, start:stop], factors[c + 1, start:stop]
         f2, f3 = factors[c + 2, start:stop], factors[c + 3, start:stop]
@@ -119,6 +126,17 @@ def fill_rows(source: RowSource, variants: Integers, rows: Singles) -> None:
     """Write each of ``variants``' whole row of LD into ``rows``."""
     for a in range(len(variants)):
         fill_row(by_reference(source), variants[a], i64(0), rows.shape[1], rows[a])
+
+
+@kernel
+def fill_square(source: RowSource, square: Singles) -> None:
+    """Write the LD among all the source's variants, working out each pair once."""
+    for a in range(len(square)):
+        fill_row(by_reference(source), a, i64(0), a + 1, square[a])
+    for start in range(0, len(square), TILE):
+        for a in range(start, len(square)):
+            for b in range(start, min(start + TILE, a)):
+                square[b, a] = square[a, b]
 
 
 @kernel

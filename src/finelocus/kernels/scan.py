@@ -67,7 +67,7 @@ def log_density(
         total += factorise(terms, cache, work, slots, study, size)[1]
     if patterns is not None:  # noqa: SIM102 - numba prunes only a lone test for None
         if len(patterns.omega) and total > -np.inf:
-            return log_prior + factorise_effects(terms, patterns, cache, work, slots, size)[1]
+            return log_prior + factorise_effects(terms, patterns, cache, work, slots)[1]
     return total
 
 
@@ -107,7 +107,7 @@ def _weigh(terms: Terms, patterns: Patterns | None, cache: RowCache, work: Work,
     if patterns is None:
         study_log_bf(terms, work, i64(0), share)
     elif len(patterns.omega):
-        count = factorise_effects(terms, patterns, cache, work, slots, reach)[0]
+        count = factorise_effects(terms, patterns, cache, work, slots)[0]
         weigh_overlapping(terms, patterns, cache, work, count, share)
     else:
         for study in range(len(work.lanes)):

@@ -16,7 +16,7 @@ from finelocus.ld.source import LD, NO_STORE, LDRows, Selection, read_only
 
 DOSAGE_LEVELS = 254  # even, so that a heterozygote is stored exactly
 BLOCK_CELLS = 1 << 21  # genotypes converted at a time
-KEPT_ROWS, KEPT_CELLS = 256, 1 << 26  # limits on the LD that a locus keeps, once computed
+KEPT_ROWS, KEPT_CELLS = 1024, 1 << 25  # limits on the LD that a locus keeps, once computed
 PEOPLE_PER_LINE, WORDS_PER_LINE = 512, 8  # bits are padded to whole cache lines
 
 

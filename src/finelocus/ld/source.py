@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.errors import InputError
-from finelocus.kernels.rows import RowSource, fill_rows
+from finelocus.kernels.rows import RowSource, fill_rows, fill_square
 from finelocus.ld.labels import Labels
 
 
@@ -87,10 +87,12 @@ class LDRows:
         fill_rows(self.source, wanted, rows)
         return rows
 
-    def among(self, variants: ArrayLike) -> Singles:
-        """The square matrix of LD among ``variants``."""
+    def among(self, variants: ArrayLike, multiplier: Floats | float = 1.0) -> Singles:
+        """The square matrix of LD among ``variants``, which are multiplied as in ``take``."""
         wanted = checked_index(variants, len(self))
-        return self.take(wanted).rows(np.arange(len(wanted)))
+        square = np.empty((len(wanted), len(wanted)), np.float32)
+        fill_square(self.take(wanted, multiplier).source, square)
+        return square
 
 
 @dataclass(frozen=True, eq=False)

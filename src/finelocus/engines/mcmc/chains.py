@@ -28,8 +28,7 @@ def empty_anchors(members: Integers, pool: int) -> Anchors:
         acting=np.zeros((columns - 1, pool)),
         near=np.empty((2, size), np.int64),
         products=np.empty(size),
-        slots=np.zeros((MAX_COUNT, columns), np.int64),
-        moments=np.empty((MAX_COUNT, MAX_COUNT + 1)),
+        slots=np.zeros((MAX_COUNT + 1, columns), np.int64),
     )
 
 

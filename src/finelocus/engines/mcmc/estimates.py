@@ -9,6 +9,7 @@ MIN_OWN_SWEEPS = 4  # at a count, before the chains' records replace those of th
 MAX_DRAWS_PER_COUNT = 2000
 # Chains can agree by missing the same rare states, so no variance is put below this share of that of independent draws.
 MIN_VARIANCE_SHARE = 0.01
+EVEN_SHARE = 0.05  # of the chance of being the outsider, so that no variant lacks one
 
 
 def trusted_groups(tally: Tally, sweeps: Floats) -> Floats:
@@ -50,13 +51,20 @@ def log_steps(tally: Tally) -> tuple[Floats, Floats]:
     return np.where(reached, centre + np.log(up / down), -np.inf), np.where(reached, np.sqrt(variance), 0)
 
 
+def outside_shares(tally: Tally, pool: int) -> Floats:
+    """How the variants outside the pool share a slot that no signal needs, by the walks' three largest counts."""
+    walked = tally.inclusion[-1, :, 0, pool:]
+    shares = walked[np.flatnonzero(walked.any(axis=1))[-3:]].sum(axis=0) + 1e-300
+    return (1 - EVEN_SHARE) * shares / shares.sum() + EVEN_SHARE / max(len(shares), 1)
+
+
 def inclusion(tally: Tally, pool: int) -> tuple[Floats, Floats, Floats]:
     """Inclusion probabilities and their errors by count, plane and variant; and the sweeps that they rest on."""
     chains, sweeps = len(tally.inclusion) - 1, tally.visits[FULL] + tally.visits[POOL]
     walked, own = sweeps[chains:].sum(axis=0), sweeps[:chains].sum(axis=0)
     mean = tally.inclusion[chains] / np.maximum(walked, 1)[:, None, None]
     variance = np.abs(mean * (1 - mean)) / np.maximum(walked, 1)[:, None, None]
-    sampled = trusted_groups(tally, sweeps)[0] > 0
+    sampled, shares = trusted_groups(tally, sweeps)[0] > 0, outside_shares(tally, pool)
     for k in np.flatnonzero(sampled & (own > 0)):
         if k == 0:
             continue
@@ -72,7 +80,10 @@ def inclusion(tally: Tally, pool: int) -> tuple[Floats, Floats, Floats]:
                 between = np.einsum("gsj,gsj->sj", gaps, gaps) / spread if spread > total**2 / 2 else independent
                 variance[k, :, part] = between + MIN_VARIANCE_SHARE * independent
         # Variants outside the pool are seen in fewer sweeps. They share what the pool leaves of the k slots.
-        mean[k, :, pool:] *= max(k - mean[k, 0, :pool].sum(), 0) / max(mean[k, 0, pool:].sum(), 1e-300)
+        left, outside = max(k - mean[k, 0, :pool].sum(), 0), mean[k, :, pool:]
+        planes = outside.sum(axis=1, keepdims=True) / max(outside[0].sum(), 1e-300)
+        outside[:] = np.maximum(outside + (left - outside[0].sum()) * planes * shares, 0)
+        outside *= left / max(outside[0].sum(), 1e-300)
     return mean, np.sqrt(variance), np.where(sampled, own, np.minimum(walked, MIN_OWN_SWEEPS))
 
 
