@@ -7,6 +7,7 @@ from reference import quadrature
 from small_loci import ar1, assert_agree, exact_locus, members, scores
 
 import finelocus as fl
+from finelocus.engines.mcmc import rounds
 
 Q = [0.3, 0.35, 0.25, 0.1]
 
@@ -24,6 +25,26 @@ def test_against_quadrature(effects, r, n):
     np.testing.assert_allclose(sampled.pip, pip, atol=0.03)
     np.testing.assert_allclose(sampled.count_posterior, counts, atol=0.03)
     assert np.all(np.abs(sampled.log_evidence - log_evidence) < 4 * sampled.log_evidence_mcse + 0.05)
+
+
+def test_outsiders_give_the_variants_beyond_the_pool_their_due(monkeypatch):
+    """No variant but the first few enters the pool, so most of the posterior is reached through outsiders."""
+    learnt = rounds.pooled
+
+    def with_a_small_pool(runner, states):
+        runner.seen[8:] = 0
+        return learnt(runner, states)
+
+    monkeypatch.setattr(rounds, "pooled", with_a_small_pool)
+    monkeypatch.setattr(rounds, "MAX_PIP_OUTSIDE_POOL", 1.0)
+    ld = ar1(70, 0.6)
+    locus = exact_locus(scores(ld, {10: 2}, seed=1), ld)
+    options = {"count_prior": [0, 0.001, 0.02, 0.979]}
+    exact = fl.finemap(locus, engine=fl.Enumerate(), **options)
+    sampled = fl.finemap(locus, engine=fl.MCMC(target_mcse=0.002), **options)
+    assert np.sort(exact.pip)[:-16].sum() > 0.1
+    np.testing.assert_allclose(sampled.pip, exact.pip, atol=0.01)  # five errors
+    np.testing.assert_allclose(sampled.count_posterior, exact.count_posterior, atol=0.01)
 
 
 def tagged_pair(strength):

@@ -168,7 +168,7 @@ def test_the_background_is_integrated_out_as_dense_algebra_does_it():
 
 def test_blur_widens_a_signal_and_leaves_its_strength():
     study = prepare(fl.Locus(z=12 * LD[LEAD], ld=LD, n=N, statistic="score", in_sample=True))[0]
-    seen = likelihood_of(study, 1e-3)  # a blur of 1 + r² / 2
+    seen = likelihood_of(study, 0.5 / likelihood.BLUR_PER_VARIANCE)  # a blur of 1 + r² / 2
     close = np.flatnonzero((np.abs(study.ld.rows([0])[0]) > 0.9) & (study.z < study.z[0] - 0.1))
     assert seen.z[0] == pytest.approx(12, rel=0.01)
     blur = (144 - study.z[close] ** 2) / (seen.z[0] ** 2 - seen.z[close] ** 2)
@@ -195,6 +195,34 @@ def test_the_background_is_estimated_or_set_and_a_small_locus_has_none():
     np.testing.assert_array_equal(sparse.refit(background=estimated.background).pip, estimated.pip)
     with pytest.raises(fl.InputError, match="background is -1"):
         fl.finemap(exact(z), background=-1)
+
+
+@pytest.mark.parametrize("phased", [True, False])
+def test_a_later_signal_does_not_tell_the_lead_from_its_twin(phased):
+    z, twice = scores({LEAD: 50, LEAD + 9: 20, BLOCK + LEAD: 15}), np.append(np.arange(len(LD)), LEAD)
+    ld = fl.HaplotypeLD(PANEL[:, twice]) if phased else fl.GenotypeLD((PANEL[::2] + PANEL[1::2])[:, twice])
+    variants = pl.DataFrame(
+        {"position": POSITION[twice] + (np.arange(len(twice)) == len(LD)), "frequency": FREQUENCY[twice]}
+    )
+    fit = fl.finemap(fl.Locus(z[twice], ld=ld, n=N, statistic="score", variants=variants))
+    assert fit.pip[LEAD] > 0.1
+    assert fit.pip[-1] == pytest.approx(fit.pip[LEAD], rel=0.2)
+
+
+def test_the_lead_is_the_largest_z_however_rare_it_is_in_the_panel():
+    panel = PANEL[:, :BLOCK].copy()
+    panel[:, :2] = np.arange(len(panel))[:, None] < [2, 5]
+    z = 30 * np.corrcoef(panel.T)[0]
+    z[1] = 27
+    fit = fl.finemap(fl.Locus(z, ld=fl.HaplotypeLD(panel), n=N, statistic="score"))
+    assert fit.pip[0] >= fit.pip[1]
+
+
+def test_the_usual_decay_is_that_of_the_population():
+    decay = PanelLD.of(locus(scores({})), np.arange(len(LD)), np.ones(len(LD)), 1 / PEOPLE).decay
+    near = np.abs(POSITION - POSITION[:, None]) < 8000
+    assert decay[0] == pytest.approx(np.mean(LD[near] ** 2), rel=0.15)
+    assert decay[-4:].max() < 2e-4  # the blocks are unlinked, and chance alone gives 1.7e-3
 
 
 def test_order_and_allele_coding_change_nothing():

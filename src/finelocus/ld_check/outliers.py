@@ -91,9 +91,12 @@ def _witnessed(found: Comparison, variant: int, error: float, blamed: Integers) 
     A z above its proxy's is what an effect gives, so that takes a closer proxy and a wider gap.
     """
     r = found.ld.rows(variant)[0] * (found.discord == 0)
+    r[variant], z = 0, found.z[variant]
+    if (z - error) / z < 1 and np.any((np.abs(r) > PROXY_R) & (r * found.z / z > PROXY_R)):
+        return False  # a proxy is as high
     r[blamed] = 0
     proxy = int(np.abs(r).argmax())
-    z, implied = found.z[variant], r[proxy] * found.z[proxy]
+    implied = r[proxy] * found.z[proxy]
     if max(z * z, implied**2) < SIGNAL_CHI2 or not 0.5 < (z - implied) / error < 2:
         return False
     if abs(z) < abs(implied):

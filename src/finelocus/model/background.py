@@ -13,7 +13,7 @@ from finelocus.model.strong_signals import StrongSignals, Sufficient
 MIN_VARIANTS, MIN_SEGMENTS = 500, 50  # for a background to be estimated; a segment has as many variants as the LD score
 SCORED_ROWS = 32  # from which the mean LD score is taken
 STANDARD_ERRORS = 0.5  # that are taken off an estimate
-SHARE = 0.5  # of it: a real background is sparse, and its larger effects are better fitted as signals
+SHARE = 0.6  # of it: a real background is sparse, and its larger effects are better fitted as signals
 ROUNDS, ROWS_PER_ROUND = 2, 48  # of LD, from which its leading eigenvectors are found
 MIN_EIGENVALUE = 0.02  # among those rows
 MIN_SHRINKAGE = 0.03  # of an eigenvector that is kept

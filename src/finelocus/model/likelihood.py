@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from finelocus.arrays import Flags, Floats
+from finelocus.arrays import Floats
 from finelocus.ld import LDRows
-from finelocus.ld_check.verdict import FAILING_FST
 from finelocus.model.background import Inflation, blurred, inflation_of, without_background
 from finelocus.model.panel import PanelLD
 from finelocus.model.strong_signals import StrongSignals, Sufficient, error_per_effect, strong_signals
@@ -19,8 +18,7 @@ Background = float | Literal["estimate"]
 
 # Effects too small to be found change which of a signal's proxies looks best. The variance that they add to the
 # contrasts among proxies is so many times the background's, and so much more where a panel's noise hides them.
-BLUR_PER_VARIANCE, BLUR_OF_PANEL, MAX_BLUR = 500.0, 0.8, 3.0
-CAPPED_CHI2 = 26.0
+BLUR_PER_VARIANCE, BLUR_OF_PANEL, MAX_BLUR = 400.0, 0.6, 3.0
 NEAR_BP = 100_000
 LEAST_INFORMATION = 1e-3
 
@@ -66,19 +64,10 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
     if len(signals.places):
         blur = 1 + BLUR_PER_VARIANCE * variance + BLUR_OF_PANEL * (tempering - 1)
         scores = blurred(scores, signals.places, signals.closeness, min(blur, MAX_BLUR))
-    if panel and panel.drift > FAILING_FST:
-        scores = _capped(scores, usable)
     kept = np.maximum(scores.variance, LEAST_INFORMATION)
     scale = usable / np.sqrt(kept)
     ld = scores.ld.take(np.arange(len(scale)), scale)
     return Likelihood(scores.z * scale, ld, study.information * kept, variance, signals.inflation, tempering)
-
-
-def _capped(scores: Sufficient, usable: Flags) -> Sufficient:
-    """With another ancestry's LD the lead may only be a tag, so its strength must not narrow its set."""
-    chi2 = (scores.z**2 / np.maximum(scores.variance, LEAST_INFORMATION))[usable].max(initial=CAPPED_CHI2)
-    share = np.full(len(usable), CAPPED_CHI2 / chi2)
-    return Sufficient(scores.z * share, scores.ld.take(np.arange(len(share)), np.sqrt(share)), scores.variance * share)
 
 
 def _panel(study: CheckedStudy) -> PanelLD | None:

@@ -15,6 +15,7 @@ from finelocus.ld import HaplotypeLD, LDRows
 from finelocus.ld.haplotypes import alleles, calibrated_weights, phased_row
 from finelocus.ld_check.ancestry import frequency_divergence, panel_frequency, study_frequency
 from finelocus.ld_check.steps import RARITY
+from finelocus.ld_check.verdict import stated_noise
 from finelocus.locus import Locus
 
 UNSEEN_COPIES = 0.25  # of the rarer allele, added to the panel in no LD with the other variant
@@ -26,7 +27,9 @@ WORTH_COUNTING = 0.1  # variance that a signal's error must add to z, for its ha
 UNSEEN = 15.0  # times 1 / B + F_ST
 MAX_WEIGHTED_CELLS = 1 << 23
 DISTANCE_STEP_BP = 20_000  # the decay of LD is learnt in bands that start so wide, and grow by √2
-DISTANT_LD = 0.6  # the least mean r² of a band, over its chance r²
+DECAY_ROWS = 32  # from which the locus's usual decay is learnt
+USUAL_LD = 0.5  # of the usual r², which a signal's own may understate by chance
+DISTANT_LD = 0.1, 0.6  # times the chance r²: what is added to that, and the most that both may come to
 # The prior on r within a band: the weights of three normals, and their variances as multiples of its mean r², plus.
 SHARES, SPREADS, YOUNG_HAPLOTYPE = np.array([[0.92, 0.075, 0.005], [0.6, 10, 10], [0, 0, 0.3]])[..., None]
 
@@ -51,6 +54,7 @@ class PanelLD:
     position: Floats
     frequency: Floats
     study_frequency: Floats
+    decay: Floats  # the usual r² beyond chance, by band of distance
 
     @classmethod
     def of(cls, locus: Locus, variants: Integers, sign: Floats, noise: float) -> PanelLD:
@@ -69,7 +73,9 @@ class PanelLD:
         people = locus.panel_size or 0 if len(ld.source.calls) and not len(ld.source.factors) else 0
         phased = isinstance(locus.source, HaplotypeLD)
         own = np.where(np.isnan(own), study, own)
-        return cls(ld.take(variants, sign), noise, drift, people, phased, position[variants], own, usable)
+        ld, position = ld.take(variants, sign), position[variants]
+        decay = _usual_decay(ld, position, stated_noise(locus) / (1 + phased))
+        return cls(ld, noise, drift, people, phased, position, own, usable, decay)
 
     @property
     def unseen_variance(self) -> Floats:
@@ -93,7 +99,8 @@ class PanelLD:
             tabled = self._from_tables(signal, plain, chi2)
             estimate, variance = np.where(known, tabled, (estimate, variance))
         if not np.isnan(self.position[signal]):
-            estimate, variance = _shrunk(estimate, variance, np.nan_to_num(self.position - self.position[signal]))
+            offset = np.nan_to_num(self.position - self.position[signal])
+            estimate, variance = _shrunk(estimate, variance, offset, self.decay)
         estimate[signal], variance[signal] = 1, 0
         return Row(plain, estimate, variance)
 
@@ -162,13 +169,29 @@ def _with_margins(table: Floats, a: Floats, b: Floats) -> Floats:
     return 2 * odds * a * b / (s + np.sqrt(np.maximum(s * s - 4 * odds * (odds - 1) * a * b, 0)))
 
 
-def _shrunk(r: Floats, variance: Floats, offset: Floats) -> tuple[Floats, Floats]:
+def _band(offset: Floats) -> Integers:
+    return (2 * np.log2(1 + np.abs(offset) / DISTANCE_STEP_BP)).astype(int)
+
+
+def _usual_decay(ld: LDRows, position: Floats, chance: float) -> Floats:
+    """The mean r² beyond ``chance`` in each band, from evenly spaced variants. One row alone would be too noisy."""
+    placed = np.argsort(position, kind="stable")[: np.count_nonzero(~np.isnan(position))]
+    if not len(placed):
+        return np.zeros(1)
+    rows = placed[:: -(-len(placed) // DECAY_ROWS)]
+    squares, band = ld.rows(rows)[:, placed].ravel() ** 2, _band(position[placed] - position[rows, None]).ravel()
+    return _falling(np.bincount(band, squares - chance * (1 - squares) ** 2), np.bincount(band)).clip(0)
+
+
+def _shrunk(r: Floats, variance: Floats, offset: Floats, usual: Floats) -> tuple[Floats, Floats]:
     """Equation 12: the posterior mean and variance of r, under a prior that decays as the signal's own LD does."""
-    band, mean = (2 * np.log2(1 + np.abs(offset) / DISTANCE_STEP_BP)).astype(int), np.zeros(len(r))
+    band, mean = _band(offset), np.zeros(len(r))
     for side in offset >= 0, offset < 0:
         if side.any():
             mean[side] = _falling(np.bincount(band[side], (r**2 - variance)[side]), np.bincount(band[side]))[band[side]]
-    prior = (np.maximum(mean, 0) + DISTANT_LD * variance) * SPREADS + YOUNG_HAPLOTYPE
+    least, most = np.multiply.outer(DISTANT_LD, variance)
+    mean = np.maximum(mean, 0) + np.minimum(USUAL_LD * usual.take(band, mode="clip") + least, most)
+    prior = mean * SPREADS + YOUNG_HAPLOTYPE
     total = prior + variance + 1e-12
     log_odds = np.log(SHARES) - (np.log(total) + r**2 / total) / 2
     odds, kept = np.exp(log_odds - log_odds.max(axis=0)), prior / total

@@ -78,13 +78,16 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
     z, ld, size, tested = study.z, study.ld, len(study.z), study.variants < len(study.locus)
     intact = study.information  # the share of a variant's LD that completion and conditioning leave as in the panel
     noise, floor = (panel.noise, panel.unseen_variance) if panel else (0.0, np.full(size, ROUNDING))
-    places, scores, weights = list[int](), list[float](), list[float]()
+    places, scores, at_entry = list[int](), list[float](), list[tuple[float, ...]]()
     effects: Floats = np.empty(0)
     loadings = plain = rows = errors = np.empty((0, size))
     residual, excess, (left, plain_left, unlinked) = z, outside, np.ones((3, size))
     while True:
-        noisy = left + excess * (unlinked + STRAY * noise) + floor
-        chi2 = np.where(tested & (np.minimum(left, plain_left) > MIN_VARIANCE), residual**2 / noisy, 0)
+        reach = unlinked + STRAY * noise
+        noisy = left + excess * reach + floor
+        # The lead's z owes nothing to the panel, however few copies that has.
+        chi2 = residual**2 / (noisy if places else left + excess)
+        chi2[~tested | (np.minimum(left, plain_left) <= MIN_VARIANCE)] = 0
         c = int(chi2.argmax())
         if chi2[c] < SIGNAL_CHI2 or len(places) == MAX_SIGNALS:
             break
@@ -96,24 +99,38 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
                 found = (panel := panel.without_study_frequencies()).row(c, z[c] ** 2)
             row += (found.estimate - found.plain) * np.sqrt(intact * intact[c])
             error = error_per_effect(found)
-        column = (row - loadings[:, c] @ loadings) / np.sqrt(left[c])
-        column[places], column[c] = 0, np.sqrt(left[c])
+        loadings = np.vstack([loadings, _next_loadings(loadings, places, row, c, left[c])])
         plain = np.vstack([plain, (given - plain[:, c] @ plain) / np.sqrt(plain_left[c])])
-        loadings, rows, errors = np.vstack([loadings, column]), np.vstack([rows, row]), np.vstack([errors, error])
+        rows, errors = np.vstack([rows, row]), np.vstack([errors, error])
         places.append(c)
         scores.append(residual[c] / np.sqrt(left[c]))
-        weights.append(left[c] / (noisy[c] - floor[c] * left[c]))  # the lead's is 1
+        at_entry.append((excess[c], reach[c] / left[c], floor[c] * (1 / left[c] - 1)))
 
-        residual, plain_left = residual - column * scores[-1], plain_left - plain[-1] ** 2
+        residual, plain_left = residual - loadings[-1] * scores[-1], plain_left - plain[-1] ** 2
         left = np.maximum(1 - (loadings**2).sum(axis=0), np.maximum(LEAST_KEPT * plain_left, 1e-6))
         effects = np.linalg.solve(loadings[:, places], scores).astype(np.float64)
         excess, unlinked = outside + effects**2 @ errors, np.clip(1 - row**2, 0, unlinked)
+    # A signal that is only an error in the LD takes large effects to fit, so it is also charged for theirs.
+    charged, spread, unseen = np.reshape(at_entry, (-1, 3)).T
+    charged[1:] = np.maximum(charged, excess[places])[1:]
     shared = left + (1 - INDEPENDENT) * excess * np.minimum(unlinked, left)
     signals = StrongSignals(
-        np.array(places, np.int64), np.array(scores), np.array(weights), loadings, plain, residual, left, noisy, shared,
-        1 + excess, 1 - unlinked,
+        np.array(places, np.int64), np.array(scores), 1 / (1 + charged * spread + unseen), loadings, plain, residual,
+        left, noisy, shared, 1 + excess, 1 - unlinked,
     )  # fmt: skip
     return _with_ranks_restored(signals, rows, effects, errors, floor) if panel and places else signals
+
+
+def _next_loadings(loadings: Floats, places: list[int], row: Floats, signal: int, left: float) -> Floats:
+    """The Cholesky factor's next row.
+
+    Two signals' rows differ on their LD with each other. The earlier one's stands, and for its proxies as much as for
+    itself: otherwise the later signal would tell it from its perfect twins.
+    """
+    beyond = row - np.linalg.solve(loadings[:, places].T, row[places]) @ loadings
+    beyond = np.clip(beyond * np.sqrt(left) / max(beyond[signal], left / 2), -1, 1)
+    beyond[places], beyond[signal] = 0, np.sqrt(left)
+    return beyond
 
 
 def _contradicted(row: Row, z: Floats, lead: int, intact: Floats) -> bool:
@@ -134,9 +151,12 @@ def _with_ranks_restored(
     its residual is no more surprising than it would have been.
     """
     s, variants = signals, np.arange(len(signals.left))
-    own, excess = np.abs(rows).argmax(axis=0), s.inflation - 1
-    is_proxy = np.abs(rows[own, variants]) > PROXY_R
-    spared = is_proxy * effects[own] ** 2 * errors[own, variants] / np.maximum(excess, 1e-9)
+    blame, excess = effects[:, None] ** 2 * errors, s.inflation - 1
+    # A variant may be a proxy in the study and not in the panel. Its z says so, if one signal has most of its error.
+    implied = np.abs(rows + s.residual / effects[:, None]) * (blame > blame.sum(axis=0) / 2)
+    closeness = np.maximum(np.abs(rows), implied)
+    own, is_proxy = closeness.argmax(axis=0), closeness.max(axis=0) > PROXY_R
+    spared = is_proxy * blame[own, variants] / np.maximum(excess, 1e-9)
     per_r = np.linalg.inv(s.loadings[:, s.places].T)[:, own]  # what a change in r does to the loadings
     slope, curve = (per_r * s.loadings).sum(axis=0), (per_r**2).sum(axis=0)
     room = np.sqrt(slope**2 + curve * (1 - LEAST_KEPT) * s.left)
