@@ -1,9 +1,9 @@
 """How accurate is finelocus on whole loci, beside the results recorded with them for susieR?
 
-    python validation/wide.py [FOLDER] [--loci N] [--workers N] [--seeds] > validation/wide.md
+    python validation/wide.py [FOLDER] [--loci N] [--workers N] [--seeds] [--susie-inf FILE] > validation/wide.md
 
-FOLDER holds the wide panel's loci, its scorer (wide.py) and the recorded results. With --seeds, every locus with exact
-LD or an unphased panel is fitted again from another seed.
+FOLDER holds the wide panel's loci and the recorded results, or else loci from wide_simulate.py. With --seeds, every
+locus with exact LD or an unphased panel is fitted again from another seed. FILE is from wide_susie.py.
 """
 
 import argparse
@@ -29,7 +29,8 @@ AGREEMENT = 0.05
 
 @cache
 def open_wide(folder: Path) -> SimpleNamespace:
-    return SimpleNamespace(**run_path(str(folder / "wide.py")))
+    """The scorer. Simulated loci use the wide panel's."""
+    return SimpleNamespace(**run_path(str(next(s for s in (folder / "wide.py", FOLDER / "wide.py") if s.exists()))))
 
 
 def scenario_of(kind: str, source: str) -> str:
@@ -74,7 +75,7 @@ def print_row(wide: SimpleNamespace, folder: Path, results: dict, kind: str, sou
     print(f"| {kind} | {source} | {method} | {s['loci']} | {s['sets']} | {figures} |")
 
 
-def report(folder: Path, n_loci: int = 80, workers: int = 1, seeds: bool = False) -> None:
+def report(folder: Path, n_loci: int = 80, workers: int = 1, seeds: bool = False, inf: Path | None = None) -> None:
     wide, cells = open_wide(folder), [(kind, source) for source, kind in product(SOURCES, KINDS)]
     tasks = zip(*((folder, kind, source, n_loci, seeds) for kind, source in cells), strict=True)
     if workers == 1:
@@ -82,12 +83,10 @@ def report(folder: Path, n_loci: int = 80, workers: int = 1, seeds: bool = False
     else:
         with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
             ours = list(pool.map(fit_all, *tasks))
-    print(
-        "# Whole loci\n\nWritten by `validation/wide.py`, at default settings. susieR's results were recorded with the"
-    )
-    print("loci, on a sample of them. AP is average precision.\n")
+    files = {method: folder / f"results/{name}.json.gz" for method, name in RECORDED.items()} | {"susieR, inf": inf}
+    recorded = {method: wide.read_results(path) for method, path in files.items() if path and path.exists()}
+    print("# Whole loci\n\nWritten by `validation/wide.py`, at default settings. AP is average precision.\n")
     print(f"| Loci | LD | Method | Number | Sets | Coverage | Power | AP | PIP > 0.9: true / false |\n{'|---' * 9}|")
-    recorded = {method: wide.read_results(folder / f"results/{name}.json.gz") for method, name in RECORDED.items()}
     for (kind, source), results in zip(cells, ours, strict=True):
         print_row(wide, folder, results, kind, source, "finelocus")
         for method, theirs in recorded.items():
@@ -107,8 +106,9 @@ def main() -> None:
     parser.add_argument("--loci", type=int, default=80, help="for each row")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--seeds", action="store_true")
+    parser.add_argument("--susie-inf", type=Path)
     options = parser.parse_args()
-    report(options.folder, options.loci, options.workers, options.seeds)
+    report(options.folder, options.loci, options.workers, options.seeds, options.susie_inf)
 
 
 if __name__ == "__main__":

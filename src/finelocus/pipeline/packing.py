@@ -25,11 +25,11 @@ CODINGS = {
     "sensitivity.pip_max": ("ceil", 13),
     "candidates.ld": ("symmetric", 9),
     "details.signal_ld": ("rint", 7),
-    "details.signal_log_bf": ("rint", 7),
+    "details.signal_log_bf": ("rint", 6),
     "details.expected_z": ("rint", 7),
     "details.expected_z_sd": ("rint", 8),
 }
-ROUGH_BITS = {"probability": 7, "error": 4}  # for the highest counts, which were hardly sampled
+ROUGH_BITS = {"probability": 7, "error": 3}  # for the highest counts, which were hardly sampled
 LARGEST = 2.0**20  # an array with a larger value is kept as it is
 
 
@@ -116,7 +116,7 @@ def _unfolded(codes: np.ndarray) -> np.ndarray:
 def packed(arrays: Mapping[str, np.ndarray]) -> bytes:
     """Zstandard, of a line that lists the arrays and then of their bytes, with like bytes of all values together."""
     listing = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    with xopen(buffer := io.BytesIO(), "wb", format="zst", threads=0, compresslevel=3) as file:
+    with xopen(buffer := io.BytesIO(), "wb", format="zst", threads=0, compresslevel=7) as file:
         file.write(json.dumps(listing).encode() + b"\n")
         for array in arrays.values():
             for plane in array.ravel().view(np.uint8).reshape(-1, array.itemsize).T:

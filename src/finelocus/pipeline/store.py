@@ -79,7 +79,8 @@ def _with_results(inputs: pl.DataFrame, locus: str, result: Result) -> pl.DataFr
 
 
 def _parquet(table: pl.DataFrame) -> bytes:
-    table.rechunk().write_parquet(buffer := io.BytesIO(), statistics=False, row_group_size=max(len(table), 1))
+    buffer = io.BytesIO()
+    table.rechunk().write_parquet(buffer, compression_level=9, statistics=False, row_group_size=max(len(table), 1))
     return buffer.getvalue()
 
 

@@ -102,7 +102,7 @@ def _sample_up_to(
     if len(modes) > 1:
         runner.set_anchors(0)  # only the modes
     while True:
-        weights = _sampling_weights(log_prior + log_evidence, log_evidence + log_total_weight)
+        weights = _sampling_weights(log_prior + log_evidence, log_evidence + log_total_weight, done)
         states = _run_round(runner, states, weights, done, sweeps)
         done, budget = done + sweeps, budget - sweeps * cost
         planes = _evidence(runner, log_total_weight)
@@ -172,9 +172,13 @@ def no_allowed_count() -> InputError:
     )
 
 
-def _sampling_weights(log_posterior: Floats, log_z: Floats) -> Floats:
-    """Log weights under which the chains spend their sweeps on the counts that plausible priors would favour."""
-    share = plausible_counts(log_posterior)
+def _sampling_weights(log_posterior: Floats, log_z: Floats, done: int) -> Floats:
+    """Log weights under which the chains spend their sweeps on the counts that plausible priors would favour.
+
+    A long run is for this prior's errors, so it keeps more and more to this prior's counts.
+    """
+    broad = min(FIRST_SWEEPS / max(done, 1), 1)
+    share = broad * plausible_counts(log_posterior) + (1 - broad) * normalised(log_posterior)
     share[0] = min(share[0], 2 * share[1:].max() + MIN_BRIDGE)  # there is little to learn with no variant
     first, last = np.flatnonzero(share > 0.1 * share.max())[[0, -1]]
     k = np.arange(len(share))
