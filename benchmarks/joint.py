@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--variants", type=int, default=1000)
     parser.add_argument("--rscript", default=shutil.which("Rscript"), help="without R, coloc is left out")
     options = parser.parse_args()
-    size, n_loci = (60, 1) if options.toy else (options.variants, 8)
+    size, n_loci = (60, 1) if options.toy else (options.variants, 24)
     if options.rscript:
         against_coloc(size, n_loci, options.rscript)
     by_studies(size, n_loci)

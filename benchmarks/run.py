@@ -52,7 +52,9 @@ def main() -> None:
             "joint": lambda: script("joint.py", *toy, *with_r),
             "ld": lambda: script("read_ld.py", *toy),
             "region": lambda: script("read_region.py", *(["22000"] if toy else [])),
-            "scan": lambda: script("scan_study.py", *toy, *with_r),
+            "scan": lambda: script(
+                "scan_study.py", *toy, *with_r, *(f"--r-library={name}" for name in options.r_library)
+            ),
             "coloc": lambda: script("coloc.py", "--scale", "0.002" if toy else "1", *with_r),
         }
         for part in options.only:

@@ -1,7 +1,7 @@
 """Time, memory and size of whole scans. It needs Linux.
 
 Usage: python benchmarks/scan_study.py [--toy] [--only gwas|plan|genes] [--millions 50] [--region CHR:START-END]
-                                       [--rscript PATH]
+                                       [--rscript PATH] [--r-library FOLDER ...]
 
 gwas: 5 million variants and 200 loci, in about 3 GB of disk. plan: the memory for planning a file of so many million
 variants, in 0.15 GB of disk for each. genes: the whole command on the 608 genes of ../shared/data/loci/geuvadis_chr22,
@@ -24,6 +24,7 @@ from unittest import mock
 
 import numpy as np
 import polars as pl
+from against_peers import installed, write_locus
 
 import finelocus as fl
 from finelocus.io.sumstats import iter_sumstats
@@ -38,14 +39,6 @@ PEOPLE, SEGMENT_BP, LOCUS_EVERY, CHROMOSOMES = 1000, 3_000_000, 5, (1, 2, 3, 4, 
 GEUVADIS = Path(__file__).resolve().parents[2] / "shared/data/loci/geuvadis_chr22"
 SUSIE_GENES, SPACING_BP, PEAK_EVERY = 12, 50, 250_000
 ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-SUSIE = """
-n <- as.numeric(commandArgs(TRUE)[1]); library(susieR)
-for (gene in commandArgs(TRUE)[-1]) {
-  z <- readBin(paste0(gene, ".z"), "double", 1e6)
-  r <- matrix(readBin(paste0(gene, ".r"), "double", length(z)^2, size = 4), length(z))
-  cat(sum(system.time(suppressMessages(susie_rss(z, r, n = n)))[1:2]), "")
-}
-"""
 
 
 def write_study(folder: Path, loci: int, variants: int) -> None:
@@ -171,7 +164,7 @@ def plan_memory(folder: Path, n_variants: int) -> None:
     print(f"Plan of {n_variants:,} variants: peak {peak:.0f} MB, {seconds:.1f} s of CPU")
 
 
-def genes(folder: Path, region: str | None, rscript: str | None) -> None:
+def genes(folder: Path, region: str | None, rscript: str | None, libraries: list[str]) -> None:
     inputs = ["--phenotypes", GEUVADIS / "genes.50percent.chr22.bed.gz", "--ld", GEUVADIS / "genotypes.chr22.vcf.gz"]
     inputs += ["--covariates", GEUVADIS / "genes.covariates.pc50.txt.gz", *(["--region", region] if region else [])]
     out = folder / "genes"
@@ -187,14 +180,12 @@ def genes(folder: Path, region: str | None, rscript: str | None) -> None:
     reader, sample = Reader(result.plan, shares=False), []
     for number in np.unique(numbers[(np.arange(SUSIE_GENES) * 2 + 1) * len(numbers) // (2 * SUSIE_GENES)]):
         locus = reader.locus(int(number))
-        r = locus.ld.among(np.flatnonzero(locus.used))
-        locus.z[locus.used].tofile(folder / f"{number}.z")
-        ((r + r.T) / 2).tofile(folder / f"{number}.r")
-        sample.append(folder / str(number))
-    printed = subprocess.check_output([rscript, "-e", SUSIE, str(locus.n.max()), *sample], env=os.environ | ONE_THREAD)
-    theirs = np.array(printed.split(), float)
-    mean, error, ours = theirs.mean(), theirs.std() / max(len(theirs) - 1, 1) ** 0.5, seconds / len(numbers)
-    print(f"  susie_rss, {len(theirs)} of them: {mean:.2f} ± {error:.2f} s a gene, {mean / ours:.1f} times as long")
+        r = locus.ld.among(np.flatnonzero(locus.used)).astype(np.float64)
+        sample.append(write_locus(folder / f"{number}.bin", locus.z[locus.used], r))
+    for label, package in installed(rscript, libraries, "susieR").items():
+        theirs = package.seconds("susie", sample, int(locus.n.max()))
+        mean, error, ours = theirs.mean(), theirs.std() / max(len(theirs) - 1, 1) ** 0.5, seconds / len(numbers)
+        print(f"  {label}, {len(theirs)} of them: {mean:.2f} ± {error:.2f} s a gene, {mean / ours:.1f} times as long")
 
 
 if __name__ == "__main__":
@@ -204,6 +195,7 @@ if __name__ == "__main__":
     parser.add_argument("--millions", type=float, default=50)
     parser.add_argument("--region")
     parser.add_argument("--rscript", default=shutil.which("Rscript"), help="of an R that has susieR")
+    parser.add_argument("--r-library", action="append", default=[], help="that holds another version")
     arguments = parser.parse_args()
     if arguments.only != "plan":
         rehearsal()
@@ -213,4 +205,4 @@ if __name__ == "__main__":
         if arguments.only in (None, "plan"):
             plan_memory(Path(temporary), 2000 if arguments.toy else int(arguments.millions * 1e6))
         if arguments.only in (None, "genes") and GEUVADIS.exists() and not arguments.toy:
-            genes(Path(temporary), arguments.region, arguments.rscript)
+            genes(Path(temporary), arguments.region, arguments.rscript, arguments.r_library)

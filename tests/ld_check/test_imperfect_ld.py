@@ -7,8 +7,6 @@ from base_fixture import CAUSAL, SHARED, N, base, needs_shared
 from small_loci import ar1, exact_locus, members, panel_ld, scores
 
 import finelocus as fl
-from finelocus.model.likelihood import likelihood_of
-from finelocus.model.study import prepare
 
 LD = base().ld
 CODING = np.random.default_rng(0).choice([-1, 1], 200)
@@ -202,12 +200,24 @@ def test_real_loci_with_a_flip_and_with_two_modes():
     ]
 
 
-@pytest.mark.parametrize(("shift", "capped"), [(0.01, False), (0.25, True)])
-def test_a_lead_is_no_surer_for_being_strong_if_the_panel_is_of_another_ancestry(shift, capped):
+@pytest.mark.parametrize(("shift", "shared"), [(0.01, False), (0.25, True)])
+def test_an_equal_z_may_be_the_leads_twin_if_the_panel_is_of_another_ancestry(shift, shared):
     rng = np.random.default_rng(0)
     frequency = rng.uniform(0.3, 0.7, 200)
     panel = fl.GenotypeLD(rng.binomial(2, frequency, (500, 200)))
     variants = pl.DataFrame({"frequency": frequency + shift * rng.choice([-1, 1], 200)})
-    z = np.where(np.arange(200) == 7, 20, rng.normal(size=200))
-    study = prepare(fl.Locus(z, ld=panel, n=N, statistic="score", variants=variants))[0]
-    assert likelihood_of(study, 0.0).z.max() == pytest.approx(26**0.5 if capped else 20, rel=0.05)
+    z = rng.normal(size=200)
+    z[7:9] = 20, 19.99
+    fit = fl.finemap(fl.Locus(z, ld=panel, n=N, statistic="score", variants=variants))
+    assert sorted(map(sorted, members(fit))) == ([] if shared else [[7], [8]])
+    assert fit.pip[7:9].sum() > 0.95
+
+
+def test_a_variant_as_high_as_its_proxy_is_not_discordant():
+    """The two strongest are twins, which a panel ties too closely to weaker variants."""
+    ld = np.eye(60)
+    ld[:10, :10] = 0.93
+    ld[:2, :2] = 1
+    np.fill_diagonal(ld, 1)
+    z = np.r_[35, 35, np.full(8, 20), np.zeros(50)]
+    assert not {0, 1} & {flag.variant for flag in fitted(z, ld, reference_size=2000).ld_check.flagged}

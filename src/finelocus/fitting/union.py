@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from finelocus.arrays import Floats, Integers
+from finelocus.arrays import Floats, Integers, Singles
 from finelocus.doubts import Doubt
 from finelocus.engines.mcmc.rounds import Run
 from finelocus.fitting.assemble import count_weights, likely_variants
@@ -64,7 +64,7 @@ def _sampled(stack: Stack, model: Model, settings: Settings, run: Run, z: Floats
     evidence = run.evidence
     counts, posterior = count_weights(settings, evidence, len(model))
     chosen = model.variants[likely_variants((counts @ evidence.inclusion)[model.variants], z[model.variants])]
-    ld = _mean_ld(stack, chosen, chosen).astype(np.float32)
+    ld = _mean_ld(stack, chosen, chosen)
     candidates = Candidates.grouped(chosen, z[chosen], ld, evidence, counts)
     return {
         "settings": settings,
@@ -77,22 +77,14 @@ def _sampled(stack: Stack, model: Model, settings: Settings, run: Run, z: Floats
     }
 
 
-def _mean_ld(stack: Stack, rows: Integers, columns: Integers) -> Floats:
+def _mean_ld(stack: Stack, rows: Integers, columns: Integers) -> Singles:
     """r averaged over the studies that have both variants, in proportion to their sizes."""
-    total, weight, both = (
-        np.zeros((len(rows), len(columns))),
-        np.zeros((len(rows), len(columns))),
-        np.concatenate([columns, rows]),
-    )
-    for study, place, sign in zip(stack.completed, stack.places, stack.signs, strict=True):
-        ld = study.ld.take(place[both], sign[both])
-        total += study.n * (
-            ld.among(np.arange(len(rows)))
-            if rows is columns
-            else ld.rows(len(columns) + np.arange(len(rows)))[:, : len(columns)]
-        )
-        weight += study.n * np.outer(place[rows] >= 0, place[columns] >= 0)
-    return total / np.maximum(weight, 1)
+    sizes = np.array([study.n for study in stack.completed], np.float32)
+    total, has = np.zeros((len(rows), len(columns)), np.float32), (stack.places >= 0).astype(np.float32)
+    for study, size, place, sign in zip(stack.completed, sizes, stack.places, stack.signs, strict=True):
+        ld = study.ld.take(place, sign)
+        total += size * (ld.among(rows) if rows is columns else ld.rows(rows)[:, columns])
+    return total / np.maximum((has[:, rows].T * sizes) @ has[:, columns], 1)
 
 
 def _input_columns(stack: Stack, fits: list[Fit], z: Floats, used: np.ndarray) -> InputColumns:
@@ -128,7 +120,7 @@ def _details(stack: Stack, model: Model, evidence: Evidence, groups: Integers, l
         signal_groups=groups,
         signal_leads=leads,
         signal_log_bf=np.full((len(groups), size), np.nan, np.float32),
-        signal_ld=_mean_ld(stack, leads, np.arange(size)).astype(np.float32),
+        signal_ld=_mean_ld(stack, leads, np.arange(size)),
         expected_z=np.full(size, np.nan),
         expected_z_sd=np.full(size, np.nan),
     )

@@ -19,6 +19,9 @@ from finelocus.ld_check.quality import ASSUMED_PANEL, CONTRADICTS, FITS, TOLERAT
 from finelocus.locus import Locus
 
 MARGIN = 4.0  # on an estimate of the noise where it replaces the stated one, and on the noise of LD that has failed
+# On the noise of a matrix that the statistics contradict. It may be of another ancestry, which errs most in the weak LD
+# that the misfit cannot see.
+MATRIX_MARGIN = 2.0
 FAILING_NOISE = 1 / 60
 OPPOSED = 0.2  # share of close, associated pairs with disagreeing signs, beyond which they are many
 MIN_LIKENESS = 0.3
@@ -123,7 +126,7 @@ def _judge_misfit(locus: Locus, found: Comparison) -> Verdict:
     fails = misfit.noise_for(CONTRADICTS) > max(FAILING_NOISE, 3 * stated)
     if level > CONTRADICTS and (fails or not locus.in_sample):
         text = f"The statistics disagree with the LD as much as with a panel of {1 / verdict.noise:,.0f} people."
-        verdict = verdict.finding(text, 0, fails=fails)
+        verdict = verdict.finding(text, 0 if fails or locus.panel_size else MATRIX_MARGIN * verdict.noise, fails=fails)
     return verdict
 
 

@@ -99,20 +99,30 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
                 found = (panel := panel.without_study_frequencies()).row(c, z[c] ** 2)
             row += (found.estimate - found.plain) * np.sqrt(intact * intact[c])
             error = error_per_effect(found)
-        loadings = np.vstack([loadings, _next_loadings(loadings, places, row, c, left[c])])
+        grown, score = (
+            np.vstack([loadings, _next_loadings(loadings, places, row, c, left[c])]),
+            residual[c] / left[c] ** 0.5,
+        )
+        joint = np.linalg.solve(grown[:, [*places, c]], [*scores, score]).astype(np.float64)
+        # A signal that is only an error in the LD takes large effects to fit. If it does not stand out from the error of
+        # those, it shows instead how large the errors are.
+        before, after = effects**2 @ errors[:, c], joint[:-1] ** 2 @ errors[:, c]
+        if before > 0 and residual[c] ** 2 < SIGNAL_CHI2 * (noisy[c] + (after - before) * reach[c]):
+            errors = errors * after / before
+            excess = outside + effects**2 @ errors
+            noisy = left + excess * reach + floor
+            break
         plain = np.vstack([plain, (given - plain[:, c] @ plain) / np.sqrt(plain_left[c])])
-        rows, errors = np.vstack([rows, row]), np.vstack([errors, error])
+        loadings, effects, rows, errors = grown, joint, np.vstack([rows, row]), np.vstack([errors, error])
         places.append(c)
-        scores.append(residual[c] / np.sqrt(left[c]))
+        scores.append(score)
         at_entry.append((excess[c], reach[c] / left[c], floor[c] * (1 / left[c] - 1)))
 
         residual, plain_left = residual - loadings[-1] * scores[-1], plain_left - plain[-1] ** 2
         left = np.maximum(1 - (loadings**2).sum(axis=0), np.maximum(LEAST_KEPT * plain_left, 1e-6))
-        effects = np.linalg.solve(loadings[:, places], scores).astype(np.float64)
         excess, unlinked = outside + effects**2 @ errors, np.clip(1 - row**2, 0, unlinked)
-    # A signal that is only an error in the LD takes large effects to fit, so it is also charged for theirs.
     charged, spread, unseen = np.reshape(at_entry, (-1, 3)).T
-    charged[1:] = np.maximum(charged, excess[places])[1:]
+    charged[1:] = np.maximum(charged, excess[places])[1:]  # for later signals' errors too, but for the lead
     shared = left + (1 - INDEPENDENT) * excess * np.minimum(unlinked, left)
     signals = StrongSignals(
         np.array(places, np.int64), np.array(scores), 1 / (1 + charged * spread + unseen), loadings, plain, residual,
