@@ -40,7 +40,8 @@ def test_a_joint_scan_is_set_beside_its_single_scans(without_workers, capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
-def test_the_benchmark_reads_the_statistics_once(tmp_path, capsys):
+def test_the_benchmark_reads_the_statistics_once(tmp_path, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     runpy.run_path(str(ROOT / "benchmarks/scan_study.py"))["whole_study"](tmp_path, 2, 100)
     printed = capsys.readouterr().out
     assert "passes over the statistics: 1.00" in printed

@@ -84,7 +84,8 @@ def _mean_ld(stack: Stack, rows: Integers, columns: Integers) -> Singles:
     for study, size, place, sign in zip(stack.completed, sizes, stack.places, stack.signs, strict=True):
         ld = study.ld.take(place, sign)
         total += size * (ld.among(rows) if rows is columns else ld.rows(rows)[:, columns])
-    return total / np.maximum((has[:, rows].T * sizes) @ has[:, columns], 1)
+    total /= np.maximum((has[:, rows].T * sizes) @ has[:, columns], 1)
+    return total
 
 
 def _input_columns(stack: Stack, fits: list[Fit], z: Floats, used: np.ndarray) -> InputColumns:

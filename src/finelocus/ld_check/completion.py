@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from finelocus.arrays import Floats, Integers, Singles
 from finelocus.ld import LDRows
 from finelocus.ld_check.comparison import Comparison, Tolerance
-from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, precision_among, sketch_of
+from finelocus.ld_check.prediction import N_PIVOTS, closest_proxies, covariance_among, sketch_of
 from finelocus.ld_check.quality import SIGNAL_CHI2
 
 TWIN_R = 0.99
@@ -60,8 +60,8 @@ def impute(
     root = np.sqrt(information)
 
     def weights_on(basis: Integers) -> Floats:
-        precision, cross = precision_among(raw, basis, np.full(len(basis), ridge)), raw.rows(basis)[:, n_tested:]
-        return _stepwise(np.linalg.inv(precision), cross, noise) if noise else precision @ cross
+        among, cross = covariance_among(raw, basis, np.full(len(basis), ridge)), raw.rows(basis)[:, n_tested:]
+        return _stepwise(among, cross, noise) if noise else np.linalg.solve(among, cross).astype(np.float64)
 
     strongest = np.argsort(-np.abs((z * root)[pivots] @ weights_on(pivots)), kind="stable")[:N_PIVOTS]
     proxies = closest_proxies(raw.rows(n_tested + strongest)[:, :n_tested])

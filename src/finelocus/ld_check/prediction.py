@@ -29,18 +29,23 @@ def sketch_of(ld: LDRows, z: Floats, missing: Floats, own: Floats, width: int = 
     return sketch._replace(pivots=pivots[:rank], rows=rows[:rank], factors=factors[:rank], scores=scores[:rank])
 
 
-def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
-    """Ω, the inverse covariance of these variants' z, with ``variance`` added to its diagonal.
-
-    Given the others, z_j misses its prediction by (Ω z)_j / Ω_jj, with variance 1 / Ω_jj. (Ω z)_j is the effect that
-    variant j would need for the LD to explain z.
-    """
+def covariance_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
+    """The covariance of these variants' z, with ``variance`` added to its diagonal. It is positive definite."""
     covariance = ld.among(variants) + np.diag(variance)
     try:
         np.linalg.cholesky(covariance - np.diag(variance / 2))
     except np.linalg.LinAlgError:  # rounded or pairwise LD is not positive definite
         covariance += np.eye(len(variants)) * (variance.min() - 2 * min(np.linalg.eigvalsh(covariance)[0], 0))
-    return np.linalg.inv(covariance).astype(np.float64, copy=False)
+    return covariance.astype(np.float64, copy=False)
+
+
+def precision_among(ld: LDRows, variants: Integers, variance: Floats) -> Floats:
+    """Ω, the inverse of ``covariance_among``.
+
+    Given the others, z_j misses its prediction by (Ω z)_j / Ω_jj, with variance 1 / Ω_jj. (Ω z)_j is the effect that
+    variant j would need for the LD to explain z.
+    """
+    return np.linalg.inv(covariance_among(ld, variants, variance)).astype(np.float64, copy=False)
 
 
 def closest_proxies(rows: Singles) -> Integers:

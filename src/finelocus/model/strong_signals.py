@@ -99,13 +99,11 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
                 found = (panel := panel.without_study_frequencies()).row(c, z[c] ** 2)
             row += (found.estimate - found.plain) * np.sqrt(intact * intact[c])
             error = error_per_effect(found)
-        grown, score = (
-            np.vstack([loadings, _next_loadings(loadings, places, row, c, left[c])]),
-            residual[c] / left[c] ** 0.5,
-        )
+        score = residual[c] / np.sqrt(left[c])
+        grown = np.vstack([loadings, _next_loadings(loadings, places, row, c, left[c])])
         joint = np.linalg.solve(grown[:, [*places, c]], [*scores, score]).astype(np.float64)
-        # A signal that is only an error in the LD takes large effects to fit. If it does not stand out from the error of
-        # those, it shows instead how large the errors are.
+        # A signal that is only an error in the LD takes large effects to fit. If it does not stand out from their
+        # error, it shows instead how large the errors are.
         before, after = effects**2 @ errors[:, c], joint[:-1] ** 2 @ errors[:, c]
         if before > 0 and residual[c] ** 2 < SIGNAL_CHI2 * (noisy[c] + (after - before) * reach[c]):
             errors = errors * after / before
@@ -122,11 +120,12 @@ def strong_signals(study: CheckedStudy, panel: PanelLD | None, outside: Floats) 
         left = np.maximum(1 - (loadings**2).sum(axis=0), np.maximum(LEAST_KEPT * plain_left, 1e-6))
         excess, unlinked = outside + effects**2 @ errors, np.clip(1 - row**2, 0, unlinked)
     charged, spread, unseen = np.reshape(at_entry, (-1, 3)).T
-    charged[1:] = np.maximum(charged, excess[places])[1:]  # for later signals' errors too, but for the lead
+    charged[1:] = np.maximum(charged, excess[places])[1:]  # all but the lead bear later signals' errors too
+    weights = 1 / (1 + charged * spread + unseen)
     shared = left + (1 - INDEPENDENT) * excess * np.minimum(unlinked, left)
     signals = StrongSignals(
-        np.array(places, np.int64), np.array(scores), 1 / (1 + charged * spread + unseen), loadings, plain, residual,
-        left, noisy, shared, 1 + excess, 1 - unlinked,
+        np.array(places, np.int64), np.array(scores), weights, loadings, plain, residual, left, noisy, shared,
+        1 + excess, 1 - unlinked,
     )  # fmt: skip
     return _with_ranks_restored(signals, rows, effects, errors, floor) if panel and places else signals
 

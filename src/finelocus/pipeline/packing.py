@@ -25,7 +25,7 @@ CODINGS = {
     "sensitivity.pip_max": ("ceil", 13),
     "candidates.ld": ("symmetric", 9),
     "details.signal_ld": ("rint", 7),
-    "details.signal_log_bf": ("rint", 6),
+    "details.signal_log_bf": ("rint", 7),
     "details.expected_z": ("rint", 7),
     "details.expected_z_sd": ("rint", 8),
 }
