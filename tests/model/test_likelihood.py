@@ -9,7 +9,7 @@ import pytest
 import finelocus as fl
 from finelocus.ld.haplotypes import calibrated_weights
 from finelocus.model import likelihood
-from finelocus.model.background import without_background
+from finelocus.model.background import blurred, without_background
 from finelocus.model.likelihood import background_evidence, likelihood_of
 from finelocus.model.panel import PanelLD, _falling, _table, _with_margins
 from finelocus.model.strong_signals import Sufficient
@@ -173,6 +173,19 @@ def test_blur_widens_a_signal_and_leaves_its_strength():
     assert seen.z[0] == pytest.approx(12, rel=0.01)
     blur = (144 - study.z[close] ** 2) / (seen.z[0] ** 2 - seen.z[close] ** 2)
     np.testing.assert_allclose(blur, 1 + study.ld.rows([0])[0, close] ** 2 / 2, atol=0.08)
+
+
+def test_blur_makes_no_signal_of_variants_that_add_up():
+    x = np.random.default_rng(0).standard_normal((4, 50_000))
+    x[1] += 2 * x[0]
+    x[3] = x[1] + 2 * x[2] + 0.02 * x[3]
+    ld = np.corrcoef(x)
+    z = ld @ [20, 0, 6, 0]
+    rows = fl.MatrixLD(ld).select(np.arange(4)).rows
+    seen = blurred(Sufficient(z, rows, np.ones(4)), np.array([0]), ld[0] ** 2, 3)
+    matrix = seen.ld.among(np.arange(4)).astype(float)
+    np.fill_diagonal(matrix, seen.variance)
+    assert seen.z @ np.linalg.solve(matrix, seen.z) < z @ np.linalg.solve(ld, z) + 5
 
 
 def exact(z, size=None):

@@ -17,6 +17,9 @@ SHARE = 0.6  # of it: a real background is sparse, and its larger effects are be
 ROUNDS, ROWS_PER_ROUND = 2, 48  # of LD, from which its leading eigenvectors are found
 MIN_EIGENVALUE = 0.02  # among those rows
 MIN_SHRINKAGE = 0.03  # of an eigenvector that is kept
+# Of the blur, the share that is each variant's own. Were it all to follow the LD, variants that add up to one another
+# would no longer do so in z, and would pass for huge effects that cancel.
+OWN_BLUR = 0.25
 
 
 class Inflation(NamedTuple):
@@ -63,7 +66,7 @@ def blurred(given: Sufficient, signals: Integers, closeness: Floats, blur: float
     """Equation 18: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
     factors, scores = _factors_at(given, signals)
     kept = 1 / (1 + (blur - 1) * closeness)
-    root = np.sqrt(kept)
+    root = np.sqrt(kept * (1 - OWN_BLUR * (1 - kept)))
     return Sufficient(
         kept * given.z + (1 - kept) * (scores @ factors),
         given.ld.take(np.arange(len(given.z)), root).plus(factors * root, -1).plus(factors, 1),
