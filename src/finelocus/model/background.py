@@ -8,7 +8,7 @@ import numpy as np
 
 from finelocus.arrays import Floats, Integers
 from finelocus.ld import LDRows
-from finelocus.model.strong_signals import StrongSignals, Sufficient
+from finelocus.model.strong_signals import INDEPENDENT, StrongSignals, Sufficient
 
 MIN_VARIANTS, MIN_SEGMENTS = 500, 50  # for a background to be estimated; a segment has as many variants as the LD score
 SCORED_ROWS = 32  # from which the mean LD score is taken
@@ -17,9 +17,6 @@ SHARE = 0.6  # of it: a real background is sparse, and its larger effects are be
 ROUNDS, ROWS_PER_ROUND = 2, 48  # of LD, from which its leading eigenvectors are found
 MIN_EIGENVALUE = 0.02  # among those rows
 MIN_SHRINKAGE = 0.03  # of an eigenvector that is kept
-# Of the blur, the share that is each variant's own. Were it all to follow the LD, variants that add up to one another
-# would no longer do so in z, and would pass for huge effects that cancel.
-OWN_BLUR = 0.25
 
 
 class Inflation(NamedTuple):
@@ -63,10 +60,14 @@ def without_background(given: Sufficient, signals: Integers, variance: float) ->
 
 
 def blurred(given: Sufficient, signals: Integers, closeness: Floats, blur: float) -> Sufficient:
-    """Equation 18: multiply the variance of what sets the signals' proxies apart from them by ``blur``."""
+    """Equation 18: multiply the variance of what sets the signals' proxies apart from them by ``blur``.
+
+    Part of it is each variant's own. Were it all to follow the LD, variants that add up to one another would no longer
+    do so in z, and would pass for huge effects that cancel.
+    """
     factors, scores = _factors_at(given, signals)
     kept = 1 / (1 + (blur - 1) * closeness)
-    root = np.sqrt(kept * (1 - OWN_BLUR * (1 - kept)))
+    root = np.sqrt(kept * (1 - INDEPENDENT * (1 - kept)))
     return Sufficient(
         kept * given.z + (1 - kept) * (scores @ factors),
         given.ld.take(np.arange(len(given.z)), root).plus(factors * root, -1).plus(factors, 1),
