@@ -27,8 +27,9 @@ def test_against_quadrature(effects, r, n):
     assert np.all(np.abs(sampled.log_evidence - log_evidence) < 4 * sampled.log_evidence_mcse + 0.05)
 
 
-def test_outsiders_give_the_variants_beyond_the_pool_their_due(monkeypatch):
-    """No variant but the first few enters the pool, so most of the posterior is reached through outsiders."""
+@pytest.fixture
+def small_pool(monkeypatch):
+    """Only 16 variants enter the pool, so much of the posterior is reached through outsiders."""
     learnt = rounds.pooled
 
     def with_a_small_pool(runner, states):
@@ -37,6 +38,9 @@ def test_outsiders_give_the_variants_beyond_the_pool_their_due(monkeypatch):
 
     monkeypatch.setattr(rounds, "pooled", with_a_small_pool)
     monkeypatch.setattr(rounds, "MAX_PIP_OUTSIDE_POOL", 1.0)
+
+
+def test_outsiders_give_the_variants_beyond_the_pool_their_due(small_pool):
     ld = ar1(70, 0.6)
     locus = exact_locus(scores(ld, {10: 2}, seed=1), ld)
     options = {"count_prior": [0, 0.001, 0.02, 0.979]}
@@ -45,6 +49,18 @@ def test_outsiders_give_the_variants_beyond_the_pool_their_due(monkeypatch):
     assert np.sort(exact.pip)[:-16].sum() > 0.1
     np.testing.assert_allclose(sampled.pip, exact.pip, atol=0.01)  # five errors
     np.testing.assert_allclose(sampled.count_posterior, exact.count_posterior, atol=0.01)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.4])
+def test_outsiders_do_so_in_a_joint_fit(small_pool, correlation):
+    ld = ar1(50, 0.6)
+    loci = [exact_locus(scores(ld, {10: 2}, seed), ld) for seed in range(2)]
+    options = {"count_prior": [0, 0.01, 0.99], "trait_correlation": correlation}
+    exact = fl.finemap_traits(loci, engine=fl.Enumerate(), **options)
+    sampled = fl.finemap_traits(loci, engine=fl.MCMC(target_mcse=0.003), **options)
+    assert np.sort(exact.combined.pip)[:-16].sum() > 0.05
+    for ours, theirs in zip((sampled.combined, *sampled.fits), (exact.combined, *exact.fits), strict=True):
+        np.testing.assert_allclose(ours.pip, theirs.pip, atol=0.015)  # five errors
 
 
 def tagged_pair(strength):

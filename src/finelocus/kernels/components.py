@@ -6,7 +6,7 @@ import numpy as np
 
 from finelocus.arrays import Integers
 from finelocus.kernels.cache import RowCache, between, load_row
-from finelocus.kernels.conditional import OFF, Terms, Work
+from finelocus.kernels.conditional import OFF, WITH_PRIOR, Terms, Work
 from finelocus.kernels.jit import subkernel
 from finelocus.kernels.marginal import component_odds
 from finelocus.kernels.moments import impose_prior, invert
@@ -20,7 +20,7 @@ def propose_components(
     terms: Terms, cache: RowCache, work: Work, slots: Integers, kept: int, study: int, pool: int, draw: bool
 ) -> float:
     """The log chance of proposing one study's components for the slots after ``kept``. If ``draw``, they are drawn."""
-    moments, mixture, own, count = work.factor[0], terms.prior.mixture, work.members[0], 0
+    moments, mixture, own, count = work.factor[WITH_PRIOR], terms.prior.mixture, work.members[0], 0
     for slot in range(len(slots)):
         if slots[slot, 1 + study] != OFF and terms.tau[study, slots[slot, 0]] > 0:
             own[count] = slot
