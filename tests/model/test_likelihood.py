@@ -7,13 +7,14 @@ import polars as pl
 import pytest
 
 import finelocus as fl
+from finelocus.fitting.untested import extended_weights
 from finelocus.ld.haplotypes import calibrated_weights
 from finelocus.model import likelihood
 from finelocus.model.background import blurred, without_background
 from finelocus.model.likelihood import background_evidence, likelihood_of
 from finelocus.model.panel import PanelLD, _falling, _table, _with_margins
 from finelocus.model.strong_signals import Sufficient
-from finelocus.model.study import prepare
+from finelocus.model.study import prepare, with_close_proxies
 
 N, BLOCK, BLOCKS, PEOPLE = 200_000, 40, 30, 300
 LEAD, FAR = 20, 29 * BLOCK + 20
@@ -157,7 +158,7 @@ def test_the_background_is_integrated_out_as_dense_algebra_does_it():
     size, variance = 3 * BLOCK, 0.05
     ld, z = LD[:size, :size], scores({LEAD: 9})[:size]
     net = without_background(
-        Sufficient(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance
+        Sufficient(z, fl.MatrixLD(ld).select(np.arange(size)).rows, np.ones(size)), [LEAD], variance, size
     )
     shrink = np.linalg.inv(np.eye(size) + variance * ld)
     # Directions that shrink by under 3% are left as they are.
@@ -245,6 +246,29 @@ def test_order_and_allele_coding_change_nothing():
     ld = fl.HaplotypeLD((PANEL ^ swap)[:, order])
     other = fl.Locus(np.where(swap, -z, z)[order], ld=ld, n=N, statistic="score", variants=variants, reference_size=300)
     np.testing.assert_allclose(fl.finemap(other).pip, fl.finemap(locus(z)).pip[order], atol=0.04)
+
+
+def test_untested_proxies_add_no_background():
+    genotypes, z = (PANEL[::2] + PANEL[1::2])[:, :BLOCK], scores({LEAD: 8})[:BLOCK]
+    strengths = []
+    for twins in (1, 50):
+        source = fl.GenotypeLD(genotypes[:, [*range(BLOCK), *[LEAD] * twins]])
+        untested = pl.DataFrame({"ld_index": BLOCK + np.arange(twins), "variant_id": [f"u{i}" for i in range(twins)]})
+        given = fl.Locus(z, ld=source, n=N, ld_index=np.arange(BLOCK), untested=untested, reference_size=PEOPLE)
+        strengths.append(likelihood_of(with_close_proxies(prepare(given)[0]), 0.05).z[0])
+    assert strengths[0] == pytest.approx(strengths[1], rel=0.01)
+    assert strengths[0] < 0.95 * np.abs(z).max()
+
+
+def test_untested_twins_share_their_signals_prior_weight_and_add_none():
+    genotypes, z = (PANEL[::2] + PANEL[1::2])[:, : 2 * BLOCK], 6 * LD[LEAD, : 2 * BLOCK]
+    source = fl.GenotypeLD(genotypes[:, [*range(len(z)), *[LEAD] * 50]])
+    untested = pl.DataFrame({"ld_index": len(z) + np.arange(50), "variant_id": [f"u{i}" for i in range(50)]})
+    given = fl.Locus(z, ld=source, n=N, ld_index=np.arange(len(z)), untested=untested, reference_size=PEOPLE)
+    weights = extended_weights(with_close_proxies(prepare(given)[0]), None, given.used)
+    assert weights.sum() == pytest.approx(len(z))
+    np.testing.assert_array_equal(weights[BLOCK : len(z)], 1)
+    np.testing.assert_allclose(weights[len(z) :], weights[LEAD])
 
 
 def test_an_untested_twin_takes_half_and_is_listed(tmp_path):

@@ -76,7 +76,7 @@ def fit_study(data: FitData, settings: Settings) -> Fit:
     """Run an engine on one study."""
     [(_, check)], study, weights = data.checked, data.with_proxies, settings.weights
     allowed = study.locus.used if weights is None else study.locus.used & (weights > 0)
-    weights = None if weights is None else extended_weights(study, weights, allowed)
+    weights = extended_weights(study, weights, allowed)
     model = build_model(study, settings.effect_prior, weights, background=settings.background)
     evidence, untested = folded(study, run_engine(model, settings).evidence, allowed)
     return assemble(data, study, check, settings, evidence, int(np.sum(model.variants < len(allowed))), untested)

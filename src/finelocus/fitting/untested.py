@@ -5,23 +5,41 @@ from dataclasses import replace
 import numpy as np
 
 from finelocus.arrays import Flags, Floats
-from finelocus.model.study import CheckedStudy
+from finelocus.model.study import CLOSE_PROXY_R, CheckedStudy
 from finelocus.results.evidence import Evidence
 from finelocus.results.untested import DESCRIPTION, Untested
 
 MIN_INCLUSION = 1e-4  # at any count, for an untested variant to be listed
 
 
-def extended_weights(study: CheckedStudy, weights: Floats, allowed: Flags) -> Floats:
-    """With a weight for each untested variant: that of its neighbours, or the median where positions are not known."""
-    locus, more = study.locus, study.variants.max() + 1 - len(weights)
-    if more <= 0 or not allowed.any():
+def extended_weights(study: CheckedStudy, weights: Floats | None, allowed: Flags) -> Floats | None:
+    """The prior weights with those of the untested variants, which take a share of their signals' and add nothing.
+
+    They entered for being near a signal, so weight of their own would make that signal likelier beforehand.
+    """
+    size = len(study.locus)
+    if study.variants.max() < size:
         return weights
+    given = np.ones(size) if weights is None else weights
+    extended = np.append(given, _of_neighbours(study, given, allowed))
+    closeness = np.abs(study.ld.rows(study.leads))
+    near = (closeness.max(axis=0) >= CLOSE_PROXY_R) | (study.variants >= size)
+    rows, lead = study.variants[near], closeness.argmax(axis=0)[near]
+    before, after = np.bincount(lead, extended[rows] * (rows < size)), np.bincount(lead, extended[rows])
+    extended[rows] *= np.divide(before, after, out=np.ones(len(before)), where=before > 0)[lead]
+    return extended
+
+
+def _of_neighbours(study: CheckedStudy, weights: Floats, allowed: Flags) -> Floats:
+    """For each untested variant, the weight of its neighbours, or the median where positions are not known."""
+    locus, more = study.locus, study.variants.max() + 1 - len(weights)
+    if not allowed.any():
+        return np.zeros(more)
     added, position = np.full(more, np.median(weights[allowed])), locus.column("position")
     if position is not None and np.isfinite(known := position[allowed]).all():
         at, order = locus.untested["position"].cast(float).to_numpy()[:more], np.argsort(known)
         added = np.where(np.isnan(at), added, np.exp(np.interp(at, known[order], np.log(weights[allowed][order]))))
-    return np.append(weights, added)
+    return added
 
 
 def folded(study: CheckedStudy, evidence: Evidence, allowed: Flags) -> tuple[Evidence, Untested]:

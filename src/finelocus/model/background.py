@@ -48,10 +48,13 @@ def inflation_of(signals: StrongSignals, ld: LDRows, usable: Integers, noise: fl
     )
 
 
-def without_background(given: Sufficient, signals: Integers, variance: float) -> Sufficient:
-    """Equation 16: z becomes (I + vR)⁻¹z and R becomes R(I + vR)⁻¹."""
+def without_background(given: Sufficient, signals: Integers, variance: float, tested: int) -> Sufficient:
+    """Equation 16: z becomes (I + vR)⁻¹z and R becomes R(I + vR)⁻¹.
+
+    v is per tested variant, and those come first. The untested are shrunk with them, but add none of their own.
+    """
     factors, scores = _leading_factors(given, signals)
-    values, vectors = np.linalg.eigh((factors @ factors.T).astype(np.float64))
+    values, vectors = np.linalg.eigh((factors[:, :tested] @ factors[:, :tested].T).astype(np.float64))
     shrinkage = variance * values / (1 + variance * values)
     mixing = (vectors * np.sqrt(np.maximum(shrinkage, 0)))[:, shrinkage > MIN_SHRINKAGE].T
     taken = mixing.astype(np.float32) @ factors

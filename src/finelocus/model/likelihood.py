@@ -60,7 +60,10 @@ def _likelihood(study: CheckedStudy, background: Background) -> Likelihood:
 
     scores = signals.discounted(study.ld) if panel else Sufficient(study.z, study.ld, np.ones(len(usable)))
     if variance:
-        scores = without_background(scores._replace(variance=scores.variance * usable), signals.places, variance)
+        tested = int(np.count_nonzero(study.variants < len(study.locus)))
+        scores = without_background(
+            scores._replace(variance=scores.variance * usable), signals.places, variance, tested
+        )
     if len(signals.places):
         blur = 1 + BLUR_PER_VARIANCE * variance + BLUR_OF_PANEL * (tempering - 1)
         scores = blurred(scores, signals.places, signals.closeness, min(blur, MAX_BLUR))
