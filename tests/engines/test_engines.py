@@ -8,6 +8,7 @@ from small_loci import ar1, assert_agree, exact_locus, members, scores
 
 import finelocus as fl
 from finelocus.engines.mcmc import rounds
+from finelocus.kernels.tally import DOWN
 
 Q = [0.3, 0.35, 0.25, 0.1]
 
@@ -61,6 +62,23 @@ def test_outsiders_do_so_in_a_joint_fit(small_pool, correlation):
     assert np.sort(exact.combined.pip)[:-16].sum() > 0.05
     for ours, theirs in zip((sampled.combined, *sampled.fits), (exact.combined, *exact.fits), strict=True):
         np.testing.assert_allclose(ours.pip, theirs.pip, atol=0.015)  # five errors
+
+
+def test_the_chains_enter_a_count_whose_evidence_the_walks_overstated(monkeypatch):
+    walk = rounds.walk_counts
+
+    def misled(runner, *arguments):
+        walk(runner, *arguments)
+        tally = runner.tally
+        tally.log_odds[(tally.events[:, 1] == 2) & (tally.events[:, 2] >= DOWN)] = 100
+
+    monkeypatch.setattr(rounds, "walk_counts", misled)
+    ld = ar1(20, 0.8)
+    locus = exact_locus(scores(ld, {10: 12}, seed=1), ld)
+    sampled = fl.finemap(locus, count_prior=Q, engine=fl.MCMC())
+    assert sampled.converged
+    exact = fl.finemap(locus, count_prior=Q, engine=fl.Enumerate())
+    np.testing.assert_allclose(sampled.count_posterior, exact.count_posterior, atol=0.05)
 
 
 def tagged_pair(strength):

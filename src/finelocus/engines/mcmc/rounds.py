@@ -16,6 +16,7 @@ from finelocus.priors.count import CountPrior
 from finelocus.results.evidence import (
     MAX_MASS_AT_CAP,
     MAX_ROUGH_MASS,
+    MIN_SWEEPS,
     Evidence,
     Posterior,
     normalised,
@@ -101,15 +102,17 @@ def _sample_up_to(
     done, sweeps = 0, min(FIRST_SWEEPS, budget)  # by each chain
     if len(modes) > 1:
         runner.set_anchors(0)  # only the modes
+    lift = np.zeros(cap + 1)
     while True:
         weights = _sampling_weights(log_prior + log_evidence, log_evidence + log_total_weight, done)
-        states = _run_round(runner, states, weights, done, sweeps)
+        states = _run_round(runner, states, weights + lift, done, sweeps)
         done, budget = done + sweeps, budget - sweeps * cost
         planes = _evidence(runner, log_total_weight)
         log_evidence, posteriors = planes[0].log_evidence, [evidence.posterior(log_prior) for evidence in planes]
         counts, pip, _, rough_mass = posteriors[0]
         if open_ended and counts[-1] > MAX_MASS_AT_CAP:
             return None
+        lift = _lift(planes[0], counts)
 
         # Errors are estimated from a few chains. These may not yet have crossed between modes, and every further round
         # is one more chance to stop on a lucky estimate.
@@ -126,6 +129,16 @@ def _sample_up_to(
         if pip[runner.pool :].max(initial=0) > MAX_PIP_OUTSIDE_POOL and sweeps > done:
             runner.seen += np.where(pip > MAX_PIP_OUTSIDE_POOL / 4, pip, 0)
             (runner, states), done = pooled(runner, states), 0
+
+
+def _lift(evidence: Evidence, counts: Floats) -> Floats:
+    """Log weights that open the counts which seem probable, and which the chains have not reached.
+
+    If their evidence is overstated, their weights are too low for a chain ever to go there and find that out.
+    """
+    doubt = np.append(0, np.cumsum(evidence.step_mcse))
+    shut = (evidence.sweeps < MIN_SWEEPS) & (counts > MAX_ROUGH_MASS)
+    return 2 * np.abs(doubt - doubt[evidence.sweeps.argmax()]) * shut
 
 
 def _largest_error(runner: Runner, posteriors: list[Posterior]) -> float:
