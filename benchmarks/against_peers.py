@@ -113,17 +113,17 @@ def on_panel(folder: Path, rscript: str | None, libraries: list[str], count: int
 
 
 def on_whole_loci(folder: Path, rscript: str | None, libraries: list[str], count: int, peer_count: int) -> None:
-    """From genotypes in memory, where susieR is given the matrix. It is slow, so it fits only the first few loci."""
+    """From genotypes in memory, where susieR is given the matrix. It is slow, so it fits a few loci of each kind."""
     if not (wide := PANEL.with_name("wide")).is_dir():
         return
     validation = runpy.run_path(str(Path(__file__).parents[1] / "validation/wide.py"))
     heading("Whole loci", "Loci", "Number", "Median, mean, slowest (ms)", "Peer", "Its loci", "Its mean (s)", "Ratio")
     fitted(*gwas_locus(1000, 10**6), reference_size=500)
     susies, ours, files, matched = installed(rscript, libraries, "susieR"), [], [], []
-    for kind, source in product(validation["KINDS"], ("exact", "unphased")):
+    for cell, (kind, source) in enumerate(product(validation["KINDS"], ("exact", "unphased"))):
         for number, given in enumerate(validation["loci_of"](wide, kind, source, count)):
             ours.append(cpu_seconds(lambda g=given, s=source: fl.finemap(validation["as_locus"](wide, g, s)).signals))
-            if susies and number < peer_count:
+            if susies and 0 <= number - cell * peer_count < peer_count:  # so that the regions take turns
                 unit = validation["open_wide"](wide).standardised(given.genotypes)
                 ld = (unit @ unit.T).astype(np.float64)
                 np.fill_diagonal(ld, 1)
