@@ -92,7 +92,7 @@ def _witnessed(found: Comparison, variant: int, error: float, blamed: Integers) 
     """
     r = found.ld.rows(variant)[0] * (found.discord == 0)
     r[variant], z = 0, found.z[variant]
-    if (z - error) / z < 1 and np.any((np.abs(r) > PROXY_R) & (r * found.z / z > PROXY_R)):
+    if error * z > 0 and np.any((np.abs(r) > PROXY_R) & (r * found.z / z > PROXY_R)):
         return False  # a proxy is as high
     r[blamed] = 0
     proxy = int(np.abs(r).argmax())
